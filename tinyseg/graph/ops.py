@@ -1,0 +1,80 @@
+"""The operator table: what the rest of tinyseg needs to know about each TFLite operator."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Literal
+
+from tinyseg.graph.model import Node, Quantization
+
+
+@dataclass(frozen=True)
+class Operator:
+    options: str | None
+    """Its options table in the TFLite schema."""
+    resolver: str
+    """Its method on TFLite Micro's op resolver, less the `Add`."""
+    output_range: Literal["own", "shared"] | Quantization
+    """Whether an int8 output has its own range, shares one with the inputs, or has a fixed one."""
+    data_input: int | None = 0
+    """The input that is an activation, the others being constants. None where any may be one."""
+    version: int = 2
+    """The operator version that introduced int8."""
+
+
+_ANY = None
+_UNIT = Quantization.per_tensor(1 / 256, -128)
+_SIGNED = Quantization.per_tensor(1 / 128, 0)
+
+OPERATORS = {
+    "ADD": Operator("AddOptions", "Add", "own", _ANY),
+    "ARG_MAX": Operator("ArgMaxOptions", "ArgMax", "own"),
+    "AVERAGE_POOL_2D": Operator("Pool2DOptions", "AveragePool2D", "shared"),
+    "CONCATENATION": Operator("ConcatenationOptions", "Concatenation", "shared", _ANY),
+    "CONV_2D": Operator("Conv2DOptions", "Conv2D", "own", version=3),
+    "DEPTH_TO_SPACE": Operator("DepthToSpaceOptions", "DepthToSpace", "shared"),
+    "DEPTHWISE_CONV_2D": Operator("DepthwiseConv2DOptions", "DepthwiseConv2D", "own", version=3),
+    "FULLY_CONNECTED": Operator("FullyConnectedOptions", "FullyConnected", "own", version=4),
+    "HARD_SWISH": Operator(None, "HardSwish", "own", version=1),
+    "LEAKY_RELU": Operator("LeakyReluOptions", "LeakyRelu", "own"),
+    "LOGISTIC": Operator(None, "Logistic", _UNIT),
+    "MAX_POOL_2D": Operator("Pool2DOptions", "MaxPool2D", "shared"),
+    "MEAN": Operator("ReducerOptions", "Mean", "own"),
+    "MUL": Operator("MulOptions", "Mul", "own", _ANY),
+    "PAD": Operator(None, "Pad", "shared"),
+    "PADV2": Operator(None, "PadV2", "shared"),
+    "PRELU": Operator(None, "Prelu", "own", version=1),
+    "QUANTIZE": Operator(None, "Quantize", "own"),
+    "REDUCE_MAX": Operator("ReducerOptions", "ReduceMax", "shared"),
+    "RELU": Operator(None, "Relu", "own"),
+    "RELU6": Operator(None, "Relu6", "shared"),
+    "RESHAPE": Operator(None, "Reshape", "shared", version=1),
+    "RESIZE_BILINEAR": Operator("ResizeBilinearOptions", "ResizeBilinear", "shared", version=3),
+    "RESIZE_NEAREST_NEIGHBOR": Operator(
+        "ResizeNearestNeighborOptions", "ResizeNearestNeighbor", "shared", version=3
+    ),
+    "SLICE": Operator(None, "Slice", "shared"),
+    "SOFTMAX": Operator("SoftmaxOptions", "Softmax", _UNIT),
+    "SPLIT": Operator("SplitOptions", "Split", "shared", 1),
+    "SPLIT_V": Operator("SplitVOptions", "SplitV", "shared"),
+    "STRIDED_SLICE": Operator("StridedSliceOptions", "StridedSlice", "shared"),
+    "SUB": Operator("SubOptions", "Sub", "own", _ANY),
+    "TANH": Operator(None, "Tanh", _SIGNED),
+    "TRANSPOSE_CONV": Operator("TransposeConvOptions", "TransposeConv", "own", 2, version=3),
+}
+
+
+def leading_padding(padding: str, size: int, window: int, stride: int) -> int:
+    """The rows above, or columns left of, an input of `size`. `window` includes any dilation."""
+    if padding == "VALID":
+        return 0
+    outputs = -(-size // stride)
+    return max((outputs - 1) * stride + window - size, 0) // 2
+
+
+def count_macs(node: Node) -> int:
+    """Multiply-accumulates in one run of the node, taps that fall on padding included."""
+    if node.op not in ("CONV_2D", "DEPTHWISE_CONV_2D", "FULLY_CONNECTED", "TRANSPOSE_CONV"):
+        return 0
+    height, width, _ = (node.inputs[2] if node.op == "TRANSPOSE_CONV" else node.output).hwc
+    return height * width * node.inputs[1].size

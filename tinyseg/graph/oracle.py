@@ -1,0 +1,58 @@
+"""The real interpreter, whose integer results everything else must match."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from importlib.util import find_spec
+
+import numpy as np
+
+from tinyseg.errors import TinysegError
+from tinyseg.graph.model import Graph
+from tinyseg.graph.tflite import serialize_tflite
+
+Interpreter = Callable[[np.ndarray], np.ndarray]
+
+HAS_TFLITE_MICRO = find_spec("tflite_micro") is not None
+
+
+def oracle(graph: Graph) -> Interpreter:
+    """A function from one input tensor to the output: TFLite Micro, or LiteRT where it has no wheel."""
+    try:
+        return tflite_micro_interpreter(graph) if HAS_TFLITE_MICRO else litert_interpreter(graph)
+    except (RuntimeError, ValueError) as error:
+        raise TinysegError(f"The TFLite interpreter rejects the model: {error}") from error
+
+
+def tflite_micro_interpreter(graph: Graph) -> Interpreter:
+    from tflite_micro.python.tflite_micro import runtime
+
+    # Room for every activation at once, and for the int32 sums that some kernels keep beside one.
+    activations = [tensor.nbytes for tensor in graph.tensors if tensor.data is None]
+    content = serialize_tflite(graph)
+    arena = sum(activations) + 8 * max(activations) + 2 * len(content) + 1024 * (len(graph.tensors) + 16)
+    interpreter = runtime.Interpreter.from_bytes(content, arena_size=arena)
+
+    def run(tensor: np.ndarray) -> np.ndarray:
+        interpreter.set_input(np.ascontiguousarray(tensor).reshape(graph.input.shape), 0)
+        interpreter.invoke()
+        return interpreter.get_output(0).reshape(graph.output.shape).copy()
+
+    return run
+
+
+def litert_interpreter(graph: Graph) -> Interpreter:
+    """LiteRT's reference kernels. Its default, XNNPACK, differs from the device by many steps."""
+    from ai_edge_litert import interpreter as litert
+
+    interpreter = litert.Interpreter(
+        model_content=serialize_tflite(graph), experimental_op_resolver_type=litert.OpResolverType.BUILTIN_REF
+    )
+    interpreter.allocate_tensors()
+
+    def run(tensor: np.ndarray) -> np.ndarray:
+        interpreter.set_tensor(graph.tensors.index(graph.input), tensor.reshape(graph.input.shape))
+        interpreter.invoke()
+        return interpreter.get_tensor(graph.tensors.index(graph.output))
+
+    return run

@@ -1,0 +1,168 @@
+"""Reading and writing .tflite files."""
+
+from __future__ import annotations
+
+import re
+import struct
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import flatbuffers
+import numpy as np
+from ai_edge_litert import schema_py_generated as schema
+
+from tinyseg.errors import TinysegError
+from tinyseg.graph.model import Graph, Node, Quantization, Tensor
+from tinyseg.graph.ops import OPERATORS
+
+_IDENTIFIER = b"TFL3"
+_BUFFER_ALIGNMENT = 16
+
+
+def _names(enumeration: type) -> dict[int, str]:
+    return {value: name for name, value in vars(enumeration).items() if not name.startswith("_")}
+
+
+_OPERATOR_NAMES = _names(schema.BuiltinOperator)
+_TYPE_NAMES = _names(schema.TensorType)
+_ENUMERATIONS = {"padding": schema.Padding, "fused_activation_function": schema.ActivationFunctionType}
+
+
+def read_tflite(path: Path) -> Graph:
+    try:
+        content = path.read_bytes()
+    except OSError as error:
+        raise TinysegError(f"Cannot read the model {path}: {error.strerror}.") from error
+    return parse_tflite(content, str(path))
+
+
+def parse_tflite(content: bytes, name: str = "The model") -> Graph:
+    """The graph of the first output. Operators outside the table are kept, for passes or refusal."""
+    if content[4:8] != _IDENTIFIER:
+        raise TinysegError(f"{name} is not a TFLite model. Give a .tflite file.")
+    try:
+        return _graph(schema.ModelT.InitFromPackedBuf(content, 0), name)
+    except (struct.error, AttributeError, LookupError, TypeError, ValueError) as error:
+        raise TinysegError(f"{name} is truncated or damaged. Copy or export it again.") from error
+
+
+def _graph(model: Any, name: str) -> Graph:
+    main = model.subgraphs[0]
+    if len(main.inputs) != 1:
+        raise TinysegError(f"{name} has {len(main.inputs)} inputs. Export it with one: the image.")
+    tensors = [_tensor(tensor, model.buffers[tensor.buffer].data) for tensor in main.tensors]
+    nodes = [_node(op, model.operatorCodes[op.opcodeIndex], tensors) for op in main.operators or []]
+    known = {tensors[main.inputs[0]], *(tensor for tensor in tensors if tensor.data is not None)}
+    for node in nodes:
+        if not known.issuperset(node.inputs):
+            raise ValueError(f"{node.name} reads a tensor that nothing has written")
+        known.update(node.outputs)
+    graph = Graph(tuple(nodes), tensors[main.inputs[0]], tensors[main.outputs[0]])
+    return graph.ending_at(graph.output)
+
+
+def _tensor(tensor: Any, buffer: np.ndarray | None) -> Tensor:
+    shape = () if tensor.shape is None else tuple(tensor.shape.tolist())
+    dtype = _TYPE_NAMES[tensor.type].lower()
+    stored, quantization = tensor.quantization, None
+    if stored is not None and stored.scale is not None and len(stored.scale):
+        scales, zero_points = tuple(stored.scale.tolist()), tuple(stored.zeroPoint.tolist())
+        axis = stored.quantizedDimension if len(scales) > 1 and len(shape) > 1 else 0
+        quantization = Quantization(scales, zero_points, axis)
+    data = None if buffer is None or not len(buffer) else buffer.view(dtype).reshape(shape)
+    return Tensor((tensor.name or b"").decode(errors="replace"), shape, dtype, quantization, data)
+
+
+def _node(operator: Any, code: Any, tensors: list[Tensor]) -> Node:
+    op = _OPERATOR_NAMES[max(code.builtinCode, code.deprecatedBuiltinCode)]
+    if op == "CUSTOM":
+        op = code.customCode.decode(errors="replace")
+    table = operator.builtinOptions or _options_table(op)
+    options = {}
+    for field, value in vars(table).items() if table else ():
+        key = re.sub("([A-Z])", r"_\1", field).lower()
+        options[key] = _names(_ENUMERATIONS[key])[value] if key in _ENUMERATIONS else value
+    inputs = tuple(tensors[index] for index in operator.inputs if index >= 0)
+    return Node(op, inputs, tuple(tensors[index] for index in operator.outputs), options)
+
+
+def _options_table(op: str) -> Any:
+    name = OPERATORS[op].options if op in OPERATORS else None
+    return getattr(schema, name + "T")() if name else None
+
+
+class _AlignedBuffer(schema.BufferT):
+    """The schema asks for aligned constants, which its generated Python writer does not give."""
+
+    def __init__(self, content: bytes = b"") -> None:
+        super().__init__()
+        self.data = np.frombuffer(content, np.uint8) if content else None
+
+    def Pack(self, builder: flatbuffers.Builder) -> int:
+        if self.data is not None:
+            builder.Prep(_BUFFER_ALIGNMENT, len(self.data))
+        return super().Pack(builder)
+
+
+def serialize_tflite(graph: Graph, metadata: Mapping[str, bytes] | None = None) -> bytes:
+    """The graph as a .tflite file, with its tensors in the order of `graph.tensors`."""
+    model, main = schema.ModelT(), schema.SubGraphT()
+    model.version, model.description, model.subgraphs = 3, "tinyseg", [main]
+    model.buffers = [_AlignedBuffer()]
+
+    def store(content: bytes) -> int:
+        model.buffers.append(_AlignedBuffer(content))
+        return len(model.buffers) - 1
+
+    index = {tensor: position for position, tensor in enumerate(graph.tensors)}
+    ops = sorted({node.op for node in graph.nodes})
+    main.name, main.inputs, main.outputs = "main", [index[graph.input]], [index[graph.output]]
+    main.tensors = [_stored_tensor(t, 0 if t.data is None else store(t.data.tobytes())) for t in index]
+    main.operators = [_stored_operator(node, ops.index(node.op), index) for node in graph.nodes]
+    model.operatorCodes = [_stored_code(op, graph.input.dtype == "int8") for op in ops]
+    model.metadata = []
+    for name, content in (metadata or {}).items():
+        entry = schema.MetadataT()
+        entry.name, entry.buffer = name, store(content)
+        model.metadata.append(entry)
+    builder = flatbuffers.Builder()
+    builder.Finish(model.Pack(builder), file_identifier=_IDENTIFIER)
+    return bytes(builder.Output())
+
+
+def _stored_tensor(tensor: Tensor, buffer: int) -> Any:
+    stored = schema.TensorT()
+    stored.name, stored.shape, stored.buffer = tensor.name, list(tensor.shape), buffer
+    stored.type = getattr(schema.TensorType, tensor.dtype.upper())
+    if tensor.quantization:
+        stored.quantization = schema.QuantizationParametersT()
+        stored.quantization.scale = np.array(tensor.quantization.scales, np.float32)
+        stored.quantization.zeroPoint = np.array(tensor.quantization.zero_points, np.int64)
+        stored.quantization.quantizedDimension = tensor.quantization.axis
+    return stored
+
+
+def _stored_operator(node: Node, code_index: int, index: Mapping[Tensor, int]) -> Any:
+    stored = schema.OperatorT()
+    stored.opcodeIndex = code_index
+    stored.inputs = [index[tensor] for tensor in node.inputs]
+    stored.outputs = [index[tensor] for tensor in node.outputs]
+    if node.op == "FULLY_CONNECTED" and len(stored.inputs) == 2:
+        stored.inputs.append(-1)
+    if table := _options_table(node.op):
+        for key, value in node.options.items():
+            field = re.sub("_(.)", lambda match: match[1].upper(), key)
+            assert hasattr(table, field), f"{node.op} has no option {key}"
+            setattr(table, field, getattr(_ENUMERATIONS[key], value) if key in _ENUMERATIONS else value)
+        stored.builtinOptions = table
+        stored.builtinOptionsType = getattr(schema.BuiltinOptions, str(OPERATORS[node.op].options))
+    return stored
+
+
+def _stored_code(op: str, int8: bool) -> Any:
+    code = schema.OperatorCodeT()
+    code.builtinCode = getattr(schema.BuiltinOperator, op)
+    code.deprecatedBuiltinCode = min(code.builtinCode, 127)
+    code.version = OPERATORS[op].version if int8 and op in OPERATORS else 1
+    return code

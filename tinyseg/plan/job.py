@@ -1,0 +1,73 @@
+"""What a runtime's planner is asked for, and what every planner answers."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from tinyseg.graph import Graph
+
+Kernels = Literal["portable", "dsp", "helium"]
+Output = Literal["mask", "logits"]
+Goal = Literal["balanced", "speed", "ram"]
+
+BLOCK_ALIGNMENT = 16
+
+
+@dataclass(frozen=True, eq=False)
+class PixelTable:
+    """Input channel `c` of the model is `values[c, pixel[sources[c]]]`."""
+
+    values: np.ndarray
+    sources: tuple[int, ...]
+
+
+@dataclass(frozen=True, eq=False)
+class Job:
+    graph: Graph
+    output: Output
+    pixels: PixelTable | None
+    """None when the caller fills the int8 input tensor."""
+    kernels: Kernels
+    room: Mapping[str, int]
+    """The bytes of each RAM bank that the workspace may take, fastest bank first."""
+    goal: Goal = "balanced"
+
+    @property
+    def image_bytes(self) -> int:
+        return self.graph.input.nbytes
+
+    @property
+    def output_bytes(self) -> int:
+        height, width, _ = self.graph.output.hwc
+        return height * width if self.output == "mask" else self.graph.output.nbytes
+
+
+@dataclass(frozen=True)
+class LayerCost:
+    name: str
+    op: str
+    shape: tuple[int, ...]
+    macs: int
+    weight_bytes: int
+    live_bytes: int
+    """The most workspace in use while the layer runs."""
+    instructions_estimate: int | None = None
+
+
+@dataclass(frozen=True)
+class Footprint:
+    blocks: Mapping[str, int]
+    """Workspace bytes by bank, in the order that `tinyseg_init` takes them. Over the room if it must be."""
+    state_bytes: int
+    """The `tinyseg_model` struct and any statics."""
+    stack_bytes: int
+    flash_bytes: int
+    layers: tuple[LayerCost, ...]
+    """In the order of the indices that an observer receives."""
+    peak: tuple[tuple[str, int], ...]
+    """What is live when the workspace is fullest: names and bytes, largest first."""
+    instructions_estimate: int | None = None
