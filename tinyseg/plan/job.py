@@ -6,23 +6,14 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Literal
 
-import numpy as np
-
 from tinyseg.graph import Graph
+from tinyseg.graph.pixels import PixelTable
 
 Kernels = Literal["portable", "dsp", "helium"]
 Output = Literal["mask", "logits"]
 Goal = Literal["balanced", "speed", "ram"]
 
 BLOCK_ALIGNMENT = 16
-
-
-@dataclass(frozen=True, eq=False)
-class PixelTable:
-    """Input channel `c` of the model is `values[c, pixel[sources[c]]]`."""
-
-    values: np.ndarray
-    sources: tuple[int, ...]
 
 
 @dataclass(frozen=True, eq=False)

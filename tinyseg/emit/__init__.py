@@ -1,0 +1,1 @@
+"""From a plan and templates to the files of a firmware project."""
