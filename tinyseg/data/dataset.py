@@ -27,6 +27,11 @@ class Split:
     masks: tuple[np.ndarray, ...]
     """Class ids, each at the size of its file."""
 
+    def spread(self, count: int) -> Split:
+        """At most `count` examples, evenly spaced, since neighbouring files tend to be alike."""
+        chosen = np.unique(np.linspace(0, len(self.masks) - 1, count).round().astype(int))
+        return Split(self.images[chosen], tuple(self.masks[index] for index in chosen))
+
 
 @dataclass(frozen=True)
 class Dataset:

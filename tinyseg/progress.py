@@ -1,0 +1,69 @@
+"""What the training stages tell the user. It all goes to standard error."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+from rich.console import Console
+from rich.progress import BarColumn, Progress, TimeRemainingColumn
+
+from tinyseg.data.scores import Scores
+
+_SECONDS_BETWEEN_LINES = 10
+
+_console = Console(stderr=True, highlight=False, markup=False, soft_wrap=True)
+
+
+@dataclass(frozen=True)
+class StageScore:
+    stage: str
+    metric: str
+    validation: float
+    parameters: int
+    test: float | None = None
+    """Only the model that ships is scored on the test split."""
+
+
+@dataclass(frozen=True)
+class Epoch:
+    """An epoch that has been saved."""
+
+    number: int
+    count: int
+    scores: Scores | None = None
+    """On the validation split. None for the epoch at which training resumes."""
+
+
+def show_note(stage: str, text: str) -> None:
+    _console.print(f"{stage:<11}{text}")
+
+
+def show_result(score: StageScore, kept: bool) -> None:
+    test = "" if score.test is None else f", test {score.test:.2f}"
+    summary = f"validation {score.metric} {score.validation:.2f}{test}, {score.parameters:,} parameters"
+    show_note(score.stage, summary + (" (from an earlier run)" if kept else ""))
+
+
+@contextmanager
+def epoch_progress(stage: str) -> Iterator[Callable[[Epoch], None]]:
+    """A bar on a terminal. A log gets a line now and then instead."""
+    columns = (f"{stage:<10}", BarColumn(), "{task.description}", TimeRemainingColumn())
+    with Progress(*columns, console=_console, transient=True, disable=not _console.is_terminal) as bar:
+        task, next_line = bar.add_task("", total=None), 0.0
+
+        def show(epoch: Epoch) -> None:
+            nonlocal next_line
+            text = f"epoch {epoch.number}/{epoch.count}"
+            if epoch.scores is None:
+                show_note(stage, f"resuming after {text}")
+                return
+            text += f", validation {epoch.scores.metric} {epoch.scores.score:.2f}"
+            bar.update(task, completed=epoch.number, total=epoch.count, description=text)
+            if bar.disable and time.monotonic() >= next_line:
+                show_note(stage, text)
+                next_line = time.monotonic() + _SECONDS_BETWEEN_LINES
+
+        yield show
