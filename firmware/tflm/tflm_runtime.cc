@@ -1,0 +1,103 @@
+// tinyseg.h on stock TFLite Micro. The one workspace block holds an Instance, and then the arena.
+#include <cstring>
+#include <new>
+
+#include "tensorflow/lite/micro/micro_interpreter.h"
+#include "tflm_model.h"
+#include "tinyseg.h"
+
+namespace {
+
+struct Instance {
+    Instance(uint8_t *arena, size_t arena_bytes)
+        : interpreter(tflite::GetModel(tinyseg_tflm::kFlatbuffer), resolver, arena, arena_bytes) {}
+
+    tinyseg_tflm::Resolver resolver;
+    tflite::MicroInterpreter interpreter;
+};
+
+constexpr size_t kArenaOffset =
+    (sizeof(Instance) + TINYSEG_BLOCK_ALIGNMENT - 1) / TINYSEG_BLOCK_ALIGNMENT * TINYSEG_BLOCK_ALIGNMENT;
+
+void fill_input(int8_t *input, const void *image, bool raw) {
+#if TINYSEG_TFLM_HAS_PIXEL_TABLE
+    if (!raw) {
+        const uint8_t *pixel = static_cast<const uint8_t *>(image);
+        for (const uint8_t *end = pixel + TINYSEG_IMAGE_BYTES; pixel != end; pixel += TINYSEG_IMAGE_CHANNELS) {
+            for (int channel = 0; channel < TINYSEG_IMAGE_CHANNELS; ++channel) {
+                *input++ = tinyseg_tflm::kPixelValues[channel][pixel[tinyseg_tflm::kPixelSources[channel]]];
+            }
+        }
+        return;
+    }
+#else
+    (void)raw;
+#endif
+    std::memcpy(input, image, TINYSEG_IMAGE_BYTES);
+}
+
+#if TINYSEG_TFLM_WRITES_MASK
+// The first maximum wins a tie.
+uint8_t classify(const int8_t *logits) {
+    if (tinyseg_tflm::kLogitChannels == 1) {
+        return logits[0] > tinyseg_tflm::kForegroundThreshold;
+    }
+    int best = 0;
+    for (int channel = 1; channel < tinyseg_tflm::kLogitChannels; ++channel) {
+        if (logits[channel] > logits[best]) {
+            best = channel;
+        }
+    }
+    return static_cast<uint8_t>(best);
+}
+#endif
+
+void write_output(tinyseg_output *output, const int8_t *logits) {
+#if TINYSEG_TFLM_WRITES_MASK
+    for (size_t pixel = 0; pixel < TINYSEG_OUTPUT_BYTES; ++pixel) {
+        output[pixel] = classify(logits + pixel * tinyseg_tflm::kLogitChannels);
+    }
+#else
+    std::memcpy(output, logits, TINYSEG_OUTPUT_BYTES);
+#endif
+}
+
+}  // namespace
+
+tinyseg_status tinyseg_init(tinyseg_model *model, const tinyseg_block blocks[TINYSEG_BLOCK_COUNT]) {
+    model->blocks[0] = nullptr;
+    if (!blocks || !blocks[0].start || blocks[0].size < TINYSEG_BLOCK_0_BYTES ||
+        reinterpret_cast<uintptr_t>(blocks[0].start) % TINYSEG_BLOCK_ALIGNMENT != 0) {
+        return TINYSEG_BAD_WORKSPACE;
+    }
+    uint8_t *block = static_cast<uint8_t *>(blocks[0].start);
+    Instance *instance = new (block) Instance(block + kArenaOffset, blocks[0].size - kArenaOffset);
+    if (!tinyseg_tflm::add_operators(instance->resolver) || instance->interpreter.AllocateTensors() != kTfLiteOk) {
+        return TINYSEG_RUNTIME_ERROR;
+    }
+    model->blocks[0] = instance;
+    return TINYSEG_OK;
+}
+
+tinyseg_status tinyseg_run(tinyseg_model *model, const tinyseg_pixel *image, tinyseg_output *output) {
+    return tinyseg_run_probed(model, image, output, nullptr);
+}
+
+tinyseg_status tinyseg_run_probed(tinyseg_model *model, const void *image, tinyseg_output *output,
+                                  const tinyseg_probe *probe) {
+    if (!model->blocks[0]) {
+        return TINYSEG_BAD_WORKSPACE;
+    }
+    tflite::MicroInterpreter &interpreter = static_cast<Instance *>(model->blocks[0])->interpreter;
+    // Later tensors reuse the input's memory, so every run must fill it anew.
+    fill_input(interpreter.input(0)->data.int8, image, probe && probe->raw_input);
+    if (interpreter.Invoke() != kTfLiteOk) {
+        return TINYSEG_RUNTIME_ERROR;
+    }
+    const TfLiteTensor *logits = interpreter.output(0);
+    if (probe && probe->logits_checksum) {
+        *probe->logits_checksum = tinyseg_checksum(0, logits->data.raw, logits->bytes);
+    }
+    write_output(output, logits->data.int8);
+    return TINYSEG_OK;
+}

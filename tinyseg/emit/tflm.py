@@ -1,0 +1,26 @@
+"""The sources that vary with the model, for the TFLite Micro runtime in firmware/tflm."""
+
+from __future__ import annotations
+
+from tinyseg.emit.render import render
+from tinyseg.graph.mask import foreground_threshold
+from tinyseg.graph.ops import OPERATORS
+from tinyseg.plan.tflm import TflmPlan
+from tinyseg.plan.tflm_kernels import registers_int8_only
+
+_FILES = ("tflm_model.h", "tflm_model.cc")
+
+
+def render_tflm(plan: TflmPlan) -> dict[str, str]:
+    """The text of each file, by its name in the project's tflm folder."""
+    job, writes_mask = plan.job, plan.job.output == "mask"
+    values = {
+        "flatbuffer": plan.flatbuffer,
+        "methods": {op: OPERATORS[op].resolver for op in plan.operators},
+        "int8_only": [op for op in plan.operators if registers_int8_only(op, job.kernels)],
+        "pixels": job.pixels,
+        "writes_mask": writes_mask,
+        "logit_channels": plan.logits.hwc[2],
+        "threshold": foreground_threshold(plan.logits) if writes_mask else None,
+    }
+    return {name: render(f"tflm/{name}.j2", **values) for name in _FILES}
