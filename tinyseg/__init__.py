@@ -1,1 +1,38 @@
-"""Image segmentation on microcontrollers."""
+"""Image segmentation on microcontrollers. Each command of `tinyseg` is one of these functions."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from tinyseg.errors import GateError, TinysegError
+
+if TYPE_CHECKING:
+    from tinyseg.board import list_boards
+    from tinyseg.inference import run_project
+    from tinyseg.pipeline import convert_model, evaluate_model, init_project, report_model, train_model
+    from tinyseg.report.formats import format_report
+
+__all__ = [
+    "GateError",
+    "TinysegError",
+    "convert_model",
+    "evaluate_model",
+    "format_report",
+    "init_project",
+    "list_boards",
+    "report_model",
+    "run_project",
+    "train_model",
+]
+
+_HOMES = {"list_boards": "board", "run_project": "inference", "format_report": "report.formats"}
+
+
+def __getattr__(name: str) -> Any:
+    """Each function is imported when first used, so that `tinyseg --help` need not wait for NumPy."""
+    if name not in __all__:
+        raise AttributeError(f"module 'tinyseg' has no attribute {name!r}")
+    return getattr(import_module(f"tinyseg.{_HOMES.get(name, 'pipeline')}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -78,6 +78,7 @@ class Bank(Region):
 class Board(_Table):
     format: Literal[1]
     name: str
+    """That of its file."""
     part: str
     core_name: str = Field(alias="core")
     clock_mhz: int = Field(gt=0)
@@ -133,7 +134,7 @@ def load_board(board: str | Path) -> Board:
 def _read_board(path: Path) -> Board:
     try:
         table = tomllib.loads(path.read_text(encoding="utf-8-sig"))
-        return Board.model_validate({"name": path.stem, "part": path.stem, **table})
+        return Board.model_validate({"part": path.stem, **table, "name": path.stem})
     except OSError as error:
         raise TinysegError(f"Cannot read the board file {path}: {error.strerror}.") from error
     except ValidationError as error:

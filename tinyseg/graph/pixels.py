@@ -68,6 +68,13 @@ def pixel_table(tensor: Tensor, pixels: str | None) -> PixelTable | None:
     return PixelTable(values, table.sources[::-1] if choice.endswith(_BGR) else table.sources)
 
 
+def costliest_table(tensor: Tensor) -> PixelTable:
+    """Stands in for a table that is not yet known: it has no shortcut, so no real one costs more."""
+    channels = tensor.hwc[2]
+    values = np.arange(256) // 2 - np.arange(channels)[:, None]
+    return PixelTable(values.astype(np.int8), tuple(reversed(range(channels))))
+
+
 def stated_range(tensor: Tensor) -> str | None:
     """The plain range (unit, signed or raw) that an int8 input spans from end to end, if any."""
     for name, normalization in _RANGES.items():

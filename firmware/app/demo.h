@@ -1,0 +1,19 @@
+/* The demo's buffers and its built-in test, which vary with the model and the board. */
+#ifndef DEMO_H
+#define DEMO_H
+
+#include "tinyseg.h"
+
+/* buffers.c: each is in the RAM bank that the budget gave it. */
+extern const tinyseg_block demo_blocks[TINYSEG_BLOCK_COUNT];
+extern tinyseg_pixel demo_image[TINYSEG_IMAGE_BYTES];
+extern tinyseg_output demo_output[TINYSEG_OUTPUT_BYTES];
+
+/* The checksums of what the TFLite interpreter makes of the test image. */
+extern const uint32_t demo_output_checksum, demo_logits_checksum;
+
+/* test_image.c: where flash has no room for a whole image, this is its start, to be repeated. */
+extern const tinyseg_pixel demo_test_image[];
+extern const size_t demo_test_image_size;
+
+#endif

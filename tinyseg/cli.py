@@ -1,0 +1,191 @@
+"""The command line: arguments in, one call to the package, text out. See docs/commands.md."""
+
+import json
+import sys
+from dataclasses import asdict
+from pathlib import Path
+from typing import Annotated, Literal
+
+import typer
+from typer import Argument, Option
+
+import tinyseg
+
+app = typer.Typer(
+    help="Image segmentation on microcontrollers: from labelled images to verified firmware.",
+    epilog="Exit status: 0 done, 1 over a budget or a failed self-test, 2 bad input or a missing tool.",
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+
+Model = Annotated[Path, Argument(metavar="MODEL", help="A full-int8 .tflite file.")]
+Board = Annotated[str | None, Option(metavar="B", help="A name from `tinyseg boards`, or a board file.")]
+Recipe = Annotated[Path | None, Option("-c", "--recipe", metavar="RECIPE", help="The recipe to follow.")]
+Runtime = Annotated[Literal["native", "tflm"] | None, Option(help="Default: the recipe's, or else both.")]
+Output = Annotated[Literal["mask", "logits"] | None, Option(help="What the firmware gives. Default: mask.")]
+Goal = Annotated[
+    Literal["balanced", "speed", "ram"] | None,
+    Option(help="What the native planner favours. Default: balanced."),
+]
+RamLimit = Annotated[
+    str | None, Option(metavar="SIZE", help="The most RAM that inference may use, as in 96K.")
+]
+Pixels = Annotated[
+    str | None,
+    Option(
+        metavar="P",
+        help="How the model wants its pixels: unit, signed, raw, imagenet or MEAN/DEVIATION, each also with "
+        "-bgr at the end; or none. Needed unless its input's range says so.",
+    ),
+]
+
+
+@app.command()
+def init(
+    directory: Annotated[Path, Argument(metavar="[DIR]", help="Where the recipe goes.")] = Path(),
+    data: Annotated[Path | None, Option(metavar="DIR", help="A folder of images and masks.")] = None,
+    board: Board = None,
+) -> None:
+    """Write a commented tinyseg.toml."""
+    path = tinyseg.init_project(directory, data, board)
+    first = "" if data else "set its data path, then "
+    print(f"Wrote {path}. In its folder, {first}run `tinyseg convert{'' if board else ' --board stm32h7'}`.")
+
+
+@app.command()
+def train(recipe: Recipe = None) -> None:
+    """Train, distil, prune and quantise. Resumes."""
+    trained = tinyseg.train_model(recipe)
+    print(f"Model: {trained.model}\nImage, truth and mask: {trained.picture}")
+
+
+@app.command()
+def convert(
+    model: Annotated[
+        Path | None, Argument(metavar="[MODEL]", help="A full-int8 .tflite file. Default: train the recipe.")
+    ] = None,
+    board: Board = None,
+    recipe: Recipe = None,
+    data: Annotated[
+        Path | None,
+        Option(metavar="DIR", help="Images for the self-test; without MODEL, the data to train on."),
+    ] = None,
+    out: Annotated[Path | None, Option("-o", "--out", metavar="DIR", help="Default: build/<board>.")] = None,
+    runtime: Runtime = None,
+    output: Output = None,
+    pixels: Pixels = None,
+    goal: Goal = None,
+    ram_limit: RamLimit = None,
+    no_build: Annotated[bool, Option("--no-build", help="Write the project, and compile nothing.")] = False,
+) -> None:
+    """Write, link and self-test the firmware for a board."""
+    from tinyseg.pipeline import PICTURE_FILE
+    from tinyseg.report.terminal import show_picture
+
+    result = tinyseg.convert_model(
+        model,
+        board,
+        recipe=recipe,
+        data=data,
+        out=out,
+        runtime=runtime,
+        output=output,
+        pixels=pixels,
+        goal=goal,
+        ram_limit=ram_limit,
+        build=not no_build,
+    )
+    if result.picture and result.directory:
+        print(f"\nImage, truth and mask: {result.directory / PICTURE_FILE}\n")
+        show_picture(result.picture)
+    print(tinyseg.format_report(result))
+    emitted = " and ".join(budget.runtime for budget in result.budgets if budget.fits)
+    written = f"the {emitted} firmware" if emitted else "only the model and the report"
+    print(f"Wrote {written} to {result.directory}.")
+    result.require_pass()
+
+
+@app.command()
+def report(
+    model: Model,
+    board: Board = None,
+    recipe: Recipe = None,
+    runtime: Runtime = None,
+    output: Output = None,
+    pixels: Pixels = None,
+    goal: Goal = None,
+    ram_limit: RamLimit = None,
+    form: Annotated[Literal["text", "json", "markdown", "html"], Option("--format")] = "text",
+) -> None:
+    """Check a model against a board's memory. Compiles nothing."""
+    result = tinyseg.report_model(
+        model,
+        board,
+        recipe=recipe,
+        runtime=runtime,
+        output=output,
+        pixels=pixels,
+        goal=goal,
+        ram_limit=ram_limit,
+    )
+    print(tinyseg.format_report(result, form), end="")
+    result.require_pass()
+
+
+@app.command()
+def run(
+    directory: Annotated[Path, Argument(metavar="DIR", help="A folder that convert wrote.")],
+    inputs: Annotated[
+        list[Path], Argument(metavar="INPUT...", help="Images, folders of them, or int8 .npy.")
+    ],
+    on: Annotated[Literal["host", "emulator"], Option(help="Where the firmware runs.")] = "host",
+    runtime: Annotated[
+        Literal["native", "tflm"] | None, Option(help="Default: the only one built, or else native.")
+    ] = None,
+    out: Annotated[
+        Path | None,
+        Option("-o", "--out", metavar="PATH", help="A folder, or one file. Default: predictions/."),
+    ] = None,
+) -> None:
+    """Turn images into masks with the generated firmware."""
+    ran = tinyseg.run_project(directory, inputs, on, runtime, out)
+    first, count = ran.outputs[0], len(ran.outputs)
+    print(f"Ran {ran.summary}. Wrote {first if count == 1 else f'{count} files to {first.parent}'}.")
+
+
+@app.command("eval")
+def evaluate(
+    model: Model,
+    data: Annotated[Path, Option(metavar="DIR", help="A folder of images and masks.")],
+    split: Annotated[Literal["train", "val", "test"], Option()] = "test",
+    pixels: Pixels = None,
+    form: Annotated[Literal["text", "json"], Option("--format")] = "text",
+) -> None:
+    """Score a model with the integer arithmetic of the device."""
+    scores = tinyseg.evaluate_model(model, data, split, pixels)
+    if form == "json":
+        print(json.dumps({"split": split, **asdict(scores)}, indent=2))
+        return
+    print(f"Dice {scores.dice:.2f} and mIoU {scores.mean_iou:.2f}, on {scores.images} {split} images.")
+    print("IoU by class:", ", ".join("-" if iou is None else f"{iou:.2f}" for iou in scores.iou))
+
+
+@app.command()
+def boards() -> None:
+    """List the boards."""
+    from tinyseg.report.formats import text_table
+    from tinyseg.report.tables import boards_table
+
+    print(text_table(boards_table(tinyseg.list_boards())))
+
+
+def main() -> None:
+    try:
+        app(prog_name="tinyseg")
+    except tinyseg.TinysegError as error:
+        sys.stdout.flush()
+        print(f"tinyseg: {error}", file=sys.stderr)
+        sys.exit(error.exit_status)

@@ -1,0 +1,47 @@
+"""The test image of a project, and what the oracle makes of it."""
+
+from __future__ import annotations
+
+import zlib
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from tinyseg.graph.mask import to_mask
+from tinyseg.graph.oracle import oracle
+from tinyseg.plan.budget import Budget
+
+
+@dataclass(frozen=True, eq=False)
+class Expected:
+    image: np.ndarray
+    """What `tinyseg_run` is given: uint8 pixels, or the int8 tensor where there is no pixel table."""
+    output: np.ndarray
+    logits_checksum: int
+
+    @property
+    def output_checksum(self) -> int:
+        return zlib.crc32(self.output.tobytes())
+
+
+def choose_test_pixels(budgets: Sequence[Budget], sample: np.ndarray | None) -> np.ndarray:
+    """The sample, or else seeded noise: flat, and cut to what every runtime leaves room for in flash."""
+    job = budgets[0].job
+    if sample is None or job.pixels is None:
+        noise = np.random.default_rng(0).integers(0, 256, job.image_bytes, np.uint8)
+        sample = noise if job.pixels else noise.view(np.int8)
+    return sample.ravel()[: min(budget.test_image_bytes for budget in budgets)]
+
+
+def expect(budget: Budget, pixels: np.ndarray) -> Expected:
+    """The results for an image that repeats `pixels` until it is full, as the demo's does."""
+    job, graph = budget.job, budget.job.graph
+    image = np.resize(pixels, graph.input.hwc)
+    tensor = job.pixels.apply(image) if job.pixels else image
+    values = oracle(graph)(tensor)
+    logits = (
+        values if budget.plan.logits is graph.output else oracle(graph.ending_at(budget.plan.logits))(tensor)
+    )
+    output = to_mask(graph.output, values) if job.output == "mask" else values
+    return Expected(image, output, zlib.crc32(logits.tobytes()))

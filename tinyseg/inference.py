@@ -1,0 +1,140 @@
+"""`tinyseg run`: from image and tensor files, through a converted project, to mask and tensor files."""
+
+from __future__ import annotations
+
+import io
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import get_args
+
+import numpy as np
+
+from tinyseg.data.images import find_images, load_image, save_mask
+from tinyseg.errors import TinysegError
+from tinyseg.files import write_atomically
+from tinyseg.graph import Tensor
+from tinyseg.graph.mask import to_mask
+from tinyseg.plan.budget import Runtime, require_choice
+from tinyseg.target.player import Place, Play, Player, open_player
+
+_DEFAULT_FOLDER = Path("predictions")
+_IMAGES_AT_ONCE = 64
+
+
+@dataclass(frozen=True)
+class Ran:
+    summary: str
+    """What ran, and where."""
+    outputs: tuple[Path, ...]
+
+
+def run_project(
+    directory: Path | str,
+    inputs: Iterable[Path | str],
+    on: Place = "host",
+    runtime: Runtime | None = None,
+    out: Path | str | None = None,
+) -> Ran:
+    """Turn images, or folders of them, into palette PNGs, and int8 NHWC .npy files into raw outputs.
+
+    `out` is a folder, or with one input may be the file itself.
+    """
+    require_choice("place", on, get_args(Place))
+    player = open_player(Path(directory), runtime, on)
+    sources = _find_inputs(map(Path, inputs))
+    pairs = _pair_with_outputs(sources, Path(out or _DEFAULT_FOLDER))
+    load = _loader(player)
+    load(sources[0])
+    with player.started() as play:
+        for start in range(0, len(pairs), _IMAGES_AT_ONCE):
+            batch = pairs[start : start + _IMAGES_AT_ONCE]
+            _play_batch(play, player, [load(source) for source, _ in batch], [to for _, to in batch])
+    return Ran(player.summary, tuple(destination for _, destination in pairs))
+
+
+def _is_tensor(path: Path) -> bool:
+    return path.suffix.lower() == ".npy"
+
+
+def _find_inputs(paths: Iterable[Path]) -> list[Path]:
+    found = [file for path in paths for file in (find_images(path) if path.is_dir() else [path])]
+    if absent := next((path for path in found if not path.exists()), None):
+        raise TinysegError(f"There is no file or folder {absent}.")
+    if not found:
+        raise TinysegError(
+            "There are no images to run. Give image files, a folder of them, or a .npy tensor."
+        )
+    return list(dict.fromkeys(found))
+
+
+def _pair_with_outputs(sources: Sequence[Path], out: Path) -> list[tuple[Path, Path]]:
+    names = [source.stem + (".npy" if _is_tensor(source) else ".png") for source in sources]
+    if out.suffix.lower() not in (".npy", ".png") or out.is_dir():
+        destinations = [out / name for name in names]
+    elif len(sources) > 1:
+        raise TinysegError(f"-o {out} is one file, and there are {len(sources)} inputs. Give a folder.")
+    elif _is_tensor(out) != _is_tensor(sources[0]):
+        raise TinysegError(f"{sources[0]} gives a {Path(names[0]).suffix} file. End -o with that.")
+    else:
+        destinations = [out]
+    inputs, claimed = {source.resolve() for source in sources}, dict[Path, Path]()
+    for source, destination in zip(sources, destinations, strict=True):
+        if destination.resolve() in inputs:
+            raise TinysegError(f"The result would overwrite the input {destination}. Choose another -o.")
+        if claimed.setdefault(destination, source) != source:
+            raise TinysegError(
+                f"{claimed[destination]} and {source} would both give {destination}. Run them separately."
+            )
+    return list(zip(sources, destinations, strict=True))
+
+
+def _loader(player: Player) -> Callable[[Path], np.ndarray]:
+    """Reads a file as a stack of inputs."""
+
+    def load(path: Path) -> np.ndarray:
+        if _is_tensor(path):
+            return _load_tensors(path, player.graph.input)
+        if player.description.pixels == "none":
+            raise TinysegError(
+                f"{player.directory} was converted with --pixels none, so it takes int8 .npy tensors only."
+            )
+        return load_image(path, *player.graph.input.hwc)[None]
+
+    return load
+
+
+def _load_tensors(path: Path, wanted: Tensor) -> np.ndarray:
+    try:
+        with path.open("rb") as file:
+            values = np.lib.format.read_array(file)
+    except (OSError, ValueError) as error:
+        raise TinysegError(f"Cannot read {path} as a NumPy array. Write it with numpy.save.") from error
+    is_stack = values.shape[1:] == wanted.shape[1:] and len(values) > 0
+    if values.dtype != np.int8 or not (is_stack or values.shape == wanted.shape[1:]):
+        raise TinysegError(
+            f"{path} is {values.dtype} {list(values.shape)}, and the model takes int8 {list(wanted.shape)}."
+        )
+    return values.reshape(-1, *wanted.hwc)
+
+
+def _play_batch(
+    play: Play, player: Player, stacks: Sequence[np.ndarray], destinations: Sequence[Path]
+) -> None:
+    results = iter(play([image for stack in stacks for image in stack]))
+    for stack, destination in zip(stacks, destinations, strict=True):
+        try:
+            destination.parent.mkdir(parents=True, exist_ok=True)
+            _save(player, [next(results) for _ in stack], destination)
+        except OSError as error:
+            raise TinysegError(f"Cannot write {destination}: {error.strerror}.") from error
+
+
+def _save(player: Player, outputs: Sequence[np.ndarray], path: Path) -> None:
+    is_mask = player.description.output == "mask"
+    if not _is_tensor(path):
+        save_mask(path, outputs[0] if is_mask else to_mask(player.graph.output, outputs[0]))
+        return
+    content = io.BytesIO()
+    np.save(content, np.stack(outputs) if is_mask else np.concatenate(outputs))
+    write_atomically(path, content.getvalue())

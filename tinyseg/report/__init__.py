@@ -1,0 +1,1 @@
+"""Budgets and verdicts, and their text, JSON, Markdown and HTML forms."""

@@ -1,0 +1,122 @@
+"""All that is known of one model on one board, and its JSON form."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from tinyseg.board import Board
+from tinyseg.errors import GateError
+from tinyseg.graph import Graph
+from tinyseg.graph.ops import count_macs
+from tinyseg.plan.budget import Budget, Options, Runtime, Usage
+from tinyseg.report.advice import explain_misfit
+from tinyseg.target.verdict import NOT_BUILT, Verdict
+
+if TYPE_CHECKING:
+    from tinyseg.progress import StageScore
+
+SCHEMA = 1
+
+
+@dataclass(frozen=True, eq=False)
+class Report:
+    model: str
+    """The name of the model's file."""
+    budgets: tuple[Budget, ...]
+    """One for each runtime that was asked for."""
+    verdicts: Mapping[Runtime, Verdict] = field(default_factory=dict)
+    scores: tuple[StageScore, ...] = ()
+    picture: bytes | None = None
+    """A PNG of images, their truth and the model's masks."""
+    directory: Path | None = None
+    """Where `convert` wrote the project."""
+
+    @property
+    def board(self) -> Board:
+        return self.budgets[0].board
+
+    @property
+    def graph(self) -> Graph:
+        return self.budgets[0].job.graph
+
+    @property
+    def options(self) -> Options:
+        return self.budgets[0].options
+
+    @property
+    def macs(self) -> int:
+        return sum(map(count_macs, self.graph.nodes))
+
+    @property
+    def fits(self) -> bool:
+        return all(budget.fits for budget in self.budgets)
+
+    @cached_property
+    def problems(self) -> tuple[str, ...]:
+        """Why the gate fails: a paragraph for each runtime that does not fit, or failed its self-test."""
+        misfits = (explain_misfit(budget, self.budgets) for budget in self.budgets if not budget.fits)
+        failures = (f"{name}: {verdict.note}" for name, verdict in self.verdicts.items() if verdict.failed)
+        return (*misfits, *failures)
+
+    def verdict(self, budget: Budget) -> Verdict:
+        return self.verdicts.get(budget.runtime, NOT_BUILT)
+
+    def layer_instructions(self, budget: Budget) -> tuple[int | None, ...]:
+        return self.verdict(budget).layer_instructions or (None,) * len(budget.footprint.layers)
+
+    def require_pass(self) -> None:
+        if self.problems:
+            raise GateError("\n".join(self.problems))
+
+    def as_dict(self) -> dict[str, Any]:
+        """The contents of report.json. See docs/report.md."""
+        return {
+            "schema": SCHEMA,
+            "board": self.board.name,
+            "part": self.board.part,
+            "core": self.board.core.name,
+            "fits": self.fits,
+            "problems": list(self.problems),
+            "model": {
+                "name": self.model,
+                "input_shape": list(self.graph.input.shape),
+                "output_shape": list(self.graph.output.shape),
+                "macs": self.macs,
+            },
+            "options": asdict(self.options),
+            "scores": [asdict(score) for score in self.scores],
+            "runtimes": {budget.runtime: self._runtime_dict(budget) for budget in self.budgets},
+        }
+
+    def _runtime_dict(self, budget: Budget) -> dict[str, Any]:
+        footprint, verdict = budget.footprint, self.verdict(budget)
+        layers = zip(footprint.layers, self.layer_instructions(budget), strict=True)
+        return {
+            "fits": budget.fits,
+            "ram_bytes": budget.ram_bytes,
+            "workspace_bytes": budget.workspace_bytes,
+            **({"arena_bytes": budget.block_bytes} if budget.runtime == "tflm" else {}),
+            "image_bytes": budget.job.image_bytes,
+            "output_bytes": budget.job.output_bytes,
+            "state_bytes": footprint.state_bytes,
+            "stack_bytes": footprint.stack_bytes,
+            "flash_bytes": footprint.flash_bytes,
+            "instructions": verdict.instructions,
+            "instructions_estimate": footprint.instructions_estimate,
+            "verified": verdict.verified,
+            "note": verdict.note,
+            "linked_flash_bytes": verdict.linked_flash_bytes,
+            "measured_stack_bytes": verdict.stack_bytes,
+            "banks": {bank.name: _usage_dict(bank) for bank in budget.banks},
+            "flash": _usage_dict(budget.flash),
+            "peak": [{"name": name, "bytes": count} for name, count in footprint.peak],
+            "layers": [{**asdict(layer), "instructions": measured} for layer, measured in layers],
+        }
+
+
+def _usage_dict(usage: Usage) -> dict[str, Any]:
+    return {"size_bytes": usage.size, "used_bytes": usage.used, "parts": dict(usage.parts)}

@@ -1,0 +1,1 @@
+"""Compiling a project, and running it on the host or on an emulated core."""

@@ -1,0 +1,96 @@
+"""Runs a project that `convert` wrote, from the sources as they now are in its folder."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+import numpy as np
+
+from tinyseg.emit.project import BUILD_FILES, MODEL_FILE, Description, read_description
+from tinyseg.errors import TinysegError
+from tinyseg.graph import Graph
+from tinyseg.graph.mask import to_mask
+from tinyseg.graph.oracle import oracle
+from tinyseg.graph.pixels import pixel_table
+from tinyseg.graph.tflite import read_tflite
+from tinyseg.plan.budget import Runtime
+from tinyseg.target.build import open_workshop
+from tinyseg.target.emulator import qemu_command
+from tinyseg.target.harness import Harness, request_for
+from tinyseg.target.tools import QEMU, cross_tools, missing, missing_tflm
+
+Place = Literal["host", "emulator"]
+Play = Callable[[Sequence[np.ndarray]], list[np.ndarray]]
+"""From uint8 images, or int8 input tensors, to the firmware's outputs."""
+
+
+@dataclass(frozen=True, eq=False)
+class Player:
+    directory: Path
+    description: Description
+    graph: Graph
+    runtime: Runtime
+    on: Place
+
+    @property
+    def summary(self) -> str:
+        """What will run, and where."""
+        if self.on == "emulator":
+            return f"the {self.runtime} firmware on an emulated {self.description.board.core.name}"
+        if self.runtime == "native":
+            return "the native firmware, compiled for this computer"
+        return f"{MODEL_FILE} on the TFLite interpreter, which stands in for the tflm firmware on the host"
+
+    @contextmanager
+    def started(self) -> Iterator[Play]:
+        if (self.on, self.runtime) == ("host", "tflm"):
+            yield self._play_on_oracle
+            return
+        self._require_tools()
+        core, has_table = self.description.board.core, self.description.pixels != "none"
+        with open_workshop(self._sources()) as workshop:
+            if self.on == "host":
+                command: tuple[str, ...] = (str(workshop.build_for_host()),)
+            else:
+                workshop.build_for_core(core, [self.runtime], with_demo=False)
+                command = qemu_command(core, workshop.harness_elf(self.runtime))
+            harness = Harness(command, self.graph, self.description.output)
+            yield lambda images: [
+                result.output for result in harness.run([request_for(image, has_table) for image in images])
+            ]
+
+    def _play_on_oracle(self, images: Sequence[np.ndarray]) -> list[np.ndarray]:
+        run, table = oracle(self.graph), pixel_table(self.graph.input, self.description.pixels)
+        outputs = [
+            run(table.apply(image) if table and image.dtype == np.uint8 else image) for image in images
+        ]
+        if self.description.output == "logits":
+            return outputs
+        return [to_mask(self.graph.output, values) for values in outputs]
+
+    def _require_tools(self) -> None:
+        advice = missing([*cross_tools(), QEMU]) or (missing_tflm() if self.runtime == "tflm" else None)
+        if self.on == "emulator" and advice:
+            raise TinysegError(f"Cannot run {self.summary}. {advice} Or use --on host.")
+
+    def _sources(self) -> dict[str, bytes]:
+        folders = (self.directory / name for name in ("app", *self.description.runtimes))
+        paths = [path for folder in folders for path in folder.rglob("*") if path.is_file()]
+        paths += [self.directory / name for name in BUILD_FILES]
+        try:
+            return {path.relative_to(self.directory).as_posix(): path.read_bytes() for path in paths}
+        except OSError as error:
+            raise TinysegError(f"Cannot read {error.filename}: {error.strerror}. Convert again.") from error
+
+
+def open_player(directory: Path, runtime: Runtime | None, on: Place) -> Player:
+    """With no runtime named: the only one in the project, or else native."""
+    description = read_description(directory)
+    runtime = runtime or ("native" if "native" in description.runtimes else description.runtimes[0])
+    if runtime not in description.runtimes:
+        raise TinysegError(f"{directory} has no {runtime} firmware. Convert with --runtime {runtime}.")
+    return Player(directory, description, read_tflite(directory / MODEL_FILE), runtime, on)

@@ -1,0 +1,126 @@
+"""Links a project for its board, and checks its library against the oracle and against its own budget."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from tinyseg.emit.expected import Expected
+from tinyseg.emit.project import Project
+from tinyseg.errors import GateError
+from tinyseg.graph.oracle import HAS_TFLITE_MICRO
+from tinyseg.plan.budget import Budget, Runtime
+from tinyseg.target.build import LibrarySize, Workshop, open_workshop
+from tinyseg.target.emulator import qemu_command
+from tinyseg.target.harness import Harness, Probe, Request, Result
+from tinyseg.target.tools import HOST_COMPILER, QEMU, cross_tools, missing, missing_tflm
+from tinyseg.target.verdict import Verdict
+
+# A plain run gives the instructions and the stack. The second, in RAM dirtied anew, checks the logits.
+# The third follows it without a new tinyseg_init, and counts the layers.
+_RUNS = (Probe.NONE, Probe.CHECKSUM | Probe.MISALIGN, Probe.PROFILE | Probe.KEEP_WORKSPACE)
+_NO_ORACLE = (
+    "Not verified: this computer has no TFLite Micro wheel, and LiteRT rounds FULLY_CONNECTED differently. "
+    "Convert on x86-64 Linux to verify it."
+)
+
+
+@dataclass(frozen=True)
+class Checked:
+    verdicts: Mapping[Runtime, Verdict]
+    binaries: Mapping[str, bytes]
+    """The demo for the board, of each runtime that linked and did not fail."""
+
+
+def check_project(project: Project, budgets: Sequence[Budget]) -> Checked:
+    """Goes as far as the installed tools allow. Each verdict says how far that was."""
+    runtimes = [budget.runtime for budget in budgets]
+    linkable = [runtime for runtime in runtimes if not _missing_to_link(runtime)]
+    with open_workshop(project.files) as workshop:
+        if linkable:
+            workshop.build_for_core(project.description.board.core, linkable, with_demo=True)
+        with ThreadPoolExecutor() as pool:
+            checks = pool.map(lambda each: _check(workshop, each, project.expected[each.runtime]), budgets)
+            verdicts = dict(zip(runtimes, checks, strict=True))
+        good = (workshop.demo_binaries(runtime) for runtime in linkable if not verdicts[runtime].failed)
+        return Checked(verdicts, {name: content for files in good for name, content in files.items()})
+
+
+def _missing_to_link(runtime: Runtime) -> str | None:
+    return missing(cross_tools()) or (missing_tflm() if runtime == "tflm" else None)
+
+
+def _check(workshop: Workshop, budget: Budget, expected: Expected) -> Verdict:
+    size = None if _missing_to_link(budget.runtime) else workshop.library_size(budget.runtime)
+    try:
+        if size:
+            _require_none(_oversize(budget, size))
+        if size and QEMU.is_installed:
+            verdict = _check_on_emulator(workshop, budget, expected)
+        else:
+            verdict = _check_without_emulator(workshop, budget, expected, linked=size is not None)
+    except GateError as error:
+        verdict = Verdict(f"The self-test failed. {error}", failed=True)
+    return replace(verdict, linked_flash_bytes=size.flash_bytes if size else None)
+
+
+def _check_on_emulator(workshop: Workshop, budget: Budget, expected: Expected) -> Verdict:
+    core = budget.board.core
+    plain, _, profiled = _exercise(qemu_command(core, workshop.harness_elf(budget.runtime)), budget, expected)
+    _require_none(_over("stack", plain.stack_bytes, budget.footprint.stack_bytes))
+    passed = f"Linked. Its bytes equal the oracle's on an emulated {core.name}."
+    return Verdict(
+        passed if _has_oracle(budget) else _NO_ORACLE,
+        verified=_has_oracle(budget),
+        instructions=plain.instructions,
+        stack_bytes=plain.stack_bytes,
+        layer_instructions=profiled.layer_instructions if any(profiled.layer_instructions) else None,
+    )
+
+
+def _check_without_emulator(workshop: Workshop, budget: Budget, expected: Expected, linked: bool) -> Verdict:
+    sentences = ["Linked, but not emulated." if linked else "Not linked.", missing([*cross_tools(), QEMU])]
+    if budget.runtime == "tflm":
+        sentences.append(missing_tflm())
+    elif HOST_COMPILER.is_installed and _has_oracle(budget):
+        _exercise((str(workshop.build_for_host()),), budget, expected)
+        sentences.append("Built with the host's compiler, its bytes equal the oracle's.")
+    return Verdict(" ".join(filter(None, sentences)))
+
+
+def _exercise(command: tuple[str, ...], budget: Budget, expected: Expected) -> list[Result]:
+    harness = Harness(command, budget.job.graph, budget.job.output, len(budget.footprint.layers))
+    results = harness.run([Request(expected.image, probe) for probe in _RUNS])
+    if _has_oracle(budget):
+        _require_none(_mismatches(results, expected))
+    return results
+
+
+def _has_oracle(budget: Budget) -> bool:
+    return HAS_TFLITE_MICRO or all(node.op != "FULLY_CONNECTED" for node in budget.job.graph.nodes)
+
+
+def _mismatches(results: Sequence[Result], expected: Expected) -> Iterator[str]:
+    for number, (probe, result) in enumerate(zip(_RUNS, results, strict=True), 1):
+        if wrong := np.count_nonzero(result.output != expected.output):
+            yield f"In run {number}, {wrong:,} of {expected.output.size:,} outputs differ from the oracle's."
+        if Probe.CHECKSUM in probe and result.logits_checksum != expected.logits_checksum:
+            yield "The checksum of the logits differs from the oracle's."
+
+
+def _oversize(budget: Budget, size: LibrarySize) -> Iterator[str]:
+    yield from _over("flash", size.flash_bytes, budget.footprint.flash_bytes)
+    yield from _over("static RAM", size.state_bytes, budget.footprint.state_bytes)
+
+
+def _over(what: str, measured: int, predicted: int) -> Iterator[str]:
+    if measured > predicted:
+        yield f"It takes {measured:,} bytes of {what}, and the budget predicted {predicted:,}."
+
+
+def _require_none(complaints: Iterator[str]) -> None:
+    if complaint := next(complaints, None):
+        raise GateError(complaint)
