@@ -8,7 +8,7 @@ from dataclasses import replace
 import numpy as np
 
 from tinyseg.errors import TinysegError
-from tinyseg.graph.model import Graph, Node, Tensor, constant
+from tinyseg.graph.model import Graph, Node, Quantization, Tensor, constant
 from tinyseg.graph.ops import leading_padding
 
 _MOST_CONCATENATED = 10
@@ -20,7 +20,7 @@ _HEIGHT, _WIDTH = 1, 2
 def legalize_for_tflm(graph: Graph) -> Graph:
     """A graph that TFLite Micro with CMSIS-NN runs as the oracle runs this one, or a refusal."""
     graph = fold_space_to_batch(graph)
-    for rule in (_mend_transposed_conv, _give_groups_a_bias, _frame_single_row):
+    for rule in (_mend_transposed_conv, _supply_bias, _frame_single_row):
         graph = graph.rewrite(rule)
     graph = split_wide_concatenations(graph)
     for node in graph.nodes:
@@ -109,15 +109,16 @@ def _dilated_conv(spread: Node, conv: Node, merge: Node) -> Iterator[Node]:
     yield Node(conv.op, (source, *conv.inputs[1:]), merge.outputs, options)
 
 
-def _give_groups_a_bias(node: Node) -> list[Node] | None:
-    """From the second group on, CMSIS-NN reads a missing bias from just past address zero."""
-    if node.op != "CONV_2D" or len(node.inputs) > 2 or node.inputs[0].shape[3] == node.inputs[1].shape[3]:
+def _supply_bias(node: Node) -> list[Node] | None:
+    """CMSIS-NN steps a null bias pointer on to the next group or block of channels, and then reads it."""
+    if node.op not in _CONVOLUTIONS or len(node.inputs) > 2:
         return None
     source, weights = node.inputs
-    ranges = weights.quantization
-    ranges = ranges and replace(ranges, scales=tuple(scale * source.scale for scale in ranges.scales))
-    zeros = constant(f"{node.name}/bias", np.zeros(weights.shape[0], np.int32), ranges)
-    return [replace(node, inputs=(source, weights, zeros))]
+    assert weights.quantization
+    scales = tuple(scale * source.scale for scale in weights.quantization.scales)
+    zeros = np.zeros(node.output.shape[3], np.int32)
+    bias = constant(f"{node.name}/bias", zeros, Quantization(scales, (0,) * len(scales)))
+    return [replace(node, inputs=(source, weights, bias))]
 
 
 def _frame_single_row(node: Node) -> list[Node] | None:
@@ -161,8 +162,8 @@ def transposes_by_reversal(node: Node) -> bool:
 
 
 def _cmsis_nn_has_geometry(node: Node) -> bool:
-    """Its row-summing kernel needs every output to have a tap, and, at the commit that TFLite Micro
-    pins, a top padding that is a multiple of the stride."""
+    """Its row-summing kernel needs a tap on every output, and an input that outlasts the top padding.
+    At the commit that TFLite Micro pins, that padding must also be a multiple of the stride."""
     if transposes_by_reversal(node):
         return True
     _, weights, source, *_ = node.inputs
@@ -171,7 +172,8 @@ def _cmsis_nn_has_geometry(node: Node) -> bool:
         covered = (source.shape[axis] - 1) * stride + taps - _transposed_padding(node, axis)
         if taps < stride or node.output.shape[axis] > covered:
             return False
-    return _transposed_padding(node, _HEIGHT) % _strides(node)[0] == 0
+    skipped_rows, remainder = divmod(_transposed_padding(node, _HEIGHT), _strides(node)[0])
+    return remainder == 0 and skipped_rows <= source.shape[_HEIGHT]
 
 
 def _strides(node: Node) -> tuple[int, int]:

@@ -20,10 +20,11 @@ from tinyseg.plan.tflm_kernels import KERNELS, code_bytes, round_up
 _INSTANCE_BYTES = 224
 _REGISTRATION_BYTES = 36
 
-_STATE_BYTES = 512
+_STATE_BYTES = 3072
 """The `tinyseg_model`, and the statics of the library and of the parts of libc that it calls."""
 _STACK_BYTES = 2048
-_INTERPRETER_CODE_BYTES = 36 * 1024
+_INTERPRETER_CODE_BYTES = 56 * 1024
+"""With what its error messages pull in from a full newlib."""
 _AT_RUN_TIME = -1
 
 
