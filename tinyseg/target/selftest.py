@@ -43,7 +43,9 @@ def check_project(project: Project, budgets: Sequence[Budget]) -> Checked:
         if linkable:
             workshop.build_for_core(project.description.board.core, linkable, with_demo=True)
         with ThreadPoolExecutor() as pool:
-            checks = pool.map(lambda each: _check(workshop, each, project.expected[each.runtime]), budgets)
+            checks = pool.map(
+                lambda each: check_runtime(workshop, each, project.expected[each.runtime]), budgets
+            )
             verdicts = dict(zip(runtimes, checks, strict=True))
         good = (workshop.demo_binaries(runtime) for runtime in linkable if not verdicts[runtime].failed)
         return Checked(verdicts, {name: content for files in good for name, content in files.items()})
@@ -53,7 +55,8 @@ def _missing_to_link(runtime: Runtime) -> str | None:
     return missing(cross_tools()) or (missing_tflm() if runtime == "tflm" else None)
 
 
-def _check(workshop: Workshop, budget: Budget, expected: Expected) -> Verdict:
+def check_runtime(workshop: Workshop, budget: Budget, expected: Expected) -> Verdict:
+    """The workshop has already built what the installed tools can."""
     size = None if _missing_to_link(budget.runtime) else workshop.library_size(budget.runtime)
     try:
         if size:

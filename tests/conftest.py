@@ -1,0 +1,77 @@
+"""Fixtures for all tests. Mark a test `emulator` if it needs the cross compiler or QEMU."""
+
+import os
+import sys
+from dataclasses import dataclass
+
+import pytest
+from graphs import small_unet
+
+from tinyseg.cli import main
+from tinyseg.graph.tflite import serialize_tflite
+from tinyseg.target.tools import QEMU, cross_tools, missing
+
+
+def pytest_configure(config):
+    config.addinivalue_line("markers", "emulator: needs the cross compiler, CMake and QEMU")
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("emulator") and (advice := missing([*cross_tools(), QEMU])):
+        (pytest.fail if os.environ.get("TINYSEG_REQUIRE_TOOLS") else pytest.skip)(advice)
+
+
+@dataclass(frozen=True)
+class Outcome:
+    status: int
+    out: str
+    err: str
+
+
+@pytest.fixture
+def cli(tmp_path, monkeypatch, capsys):
+    """Runs `tinyseg ARGUMENTS...` in an empty folder, with no TFLite Micro library to link."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.delenv("TFLM_LIBRARY", raising=False)
+
+    def run(*arguments):
+        monkeypatch.setattr(sys, "argv", ["tinyseg", *map(str, arguments)])
+        with pytest.raises(SystemExit) as exit:
+            main()
+        return Outcome(exit.value.code, *capsys.readouterr())
+
+    return run
+
+
+@pytest.fixture(scope="session")
+def unet():
+    """16 x 20 grey pixels to three classes."""
+    return small_unet()
+
+
+@pytest.fixture
+def unet_file(unet, tmp_path):
+    path = tmp_path / "unet.tflite"
+    path.write_bytes(serialize_tflite(unet))
+    return path
+
+
+@pytest.fixture
+def board_file(tmp_path):
+    """Writes a user's board file with RAM banks of the given sizes, and gives its path."""
+
+    def write(*banks, flash="1M", core="cortex-m4", name="mine"):
+        lines = [
+            "format = 1",
+            f'core = "{core}"',
+            "clock_mhz = 80",
+            f'flash = {{origin = 0, size = "{flash}"}}',
+        ]
+        for index, size in enumerate(banks):
+            origin = 0x20000000 + index * 0x100000
+            lines += ["[[ram]]", f'name = "BANK{index}"', f"origin = {origin}", f'size = "{size}"']
+        path = tmp_path / f"{name}.toml"
+        path.write_text("\n".join(lines))
+        return path
+
+    return write
