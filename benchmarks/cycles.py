@@ -22,6 +22,7 @@ from statistics import geometric_mean
 from tempfile import TemporaryDirectory
 
 from elftools.elf.elffile import ELFFile
+from elftools.elf.sections import SymbolTableSection
 
 from benchmarks.common import Model, Trial, folder_parser, markdown_table, read_models, run_command, run_trial
 from benchmarks.cortex_m4 import REFILL, Instruction, block_cycles, parse_listing
@@ -97,8 +98,9 @@ def _count_blocks(trial: Trial) -> list[Block]:
 
 def _address(elf: Path, function: str) -> int:
     with elf.open("rb") as file:
-        (symbol,) = ELFFile(file).get_section_by_name(".symtab").get_symbol_by_name(function)
-    return symbol["st_value"] & ~1
+        table = ELFFile(file).get_section_by_name(".symtab")
+        assert isinstance(table, SymbolTableSection)
+        return next(symbol["st_value"] & ~1 for symbol in table.iter_symbols() if symbol.name == function)
 
 
 def _plugin_api_version() -> int:

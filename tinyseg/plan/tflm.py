@@ -51,7 +51,11 @@ def plan_tflm(job: Job) -> TflmPlan:
     graph = legalize_for_tflm(job.graph)
     for node in graph.nodes:
         if node.op not in KERNELS:
-            raise TinysegError(f"`{node.name}` is a {node.op}, which tinyseg lacks. Export without it.")
+            raise TinysegError(f"`{node.name}` has the operator {node.op}, which tinyseg lacks. Replace it.")
+    if job.output == "mask" and graph.output.dtype != "int8":
+        raise TinysegError(
+            f"A mask is made from int8 logits, not {graph.output.dtype}. Use `--output logits`."
+        )
     arena = plan_arena(graph, job.kernels)
     flatbuffer = serialize_tflite(graph, {"OfflineMemoryAllocation": _offline_plan(graph, arena)})
     return TflmPlan(job, graph, arena, flatbuffer, _footprint(job, graph, arena, len(flatbuffer)))
