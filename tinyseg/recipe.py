@@ -39,9 +39,9 @@ class Section(BaseModel):
 
 
 class Data(Section):
-    path: Path | None = Field(None, strict=False)
-    phantoms: int | None = Field(None, ge=10)
-    classes: int | None = Field(None, ge=2, le=MAX_CLASSES)
+    path: Path | None = Field(default=None, strict=False)
+    phantoms: int | None = Field(default=None, ge=10)
+    classes: int | None = Field(default=None, ge=2, le=MAX_CLASSES)
 
     @field_validator("path")
     @classmethod
@@ -68,34 +68,35 @@ class Input(Section):
 
 
 class Training(Section):
-    seed: int = Field(0, ge=0, lt=2**32)
-    batch_size: int = Field(16, ge=2)
+    seed: int = Field(default=0, ge=0, lt=2**32)
+    batch_size: int = Field(default=8, ge=2)
     flip: Literal["none", "horizontal", "both"] = "horizontal"
 
 
 class Teacher(Section):
     width: _Width = 16
-    steps: PositiveInt = 1500
+    steps: PositiveInt = 6000
     learning_rate: PositiveFloat = 0.003
 
 
 class Student(Section):
     width: _Width = 16
-    steps: PositiveInt = 3000
+    output_stride: Literal[2, 4] = 4
+    steps: PositiveInt = 8000
     learning_rate: PositiveFloat = 0.01
     temperature: PositiveFloat = 3.0
-    teacher_weight: float = Field(0.5, ge=0, le=1)
+    teacher_weight: float = Field(default=0.5, ge=0, le=1)
 
 
 class Prune(Section):
-    ratio: float = Field(0.25, ge=0, le=0.9)
-    steps: PositiveInt = 1000
+    ratio: float = Field(default=0.25, ge=0, le=0.9)
+    steps: PositiveInt = 4000
     learning_rate: PositiveFloat = 0.005
 
 
 class Quantize(Section):
     calibration_images: PositiveInt = 128
-    steps: NonNegativeInt = 150
+    steps: NonNegativeInt = 300
     learning_rate: PositiveFloat = 0.0001
 
 
@@ -255,6 +256,7 @@ steps = {default.teacher.steps}
 [student]
 # The mobile U-Net that ships. A wider one is more accurate, slower and larger.
 width = {default.student.width}
+output_stride = {default.student.output_stride}  # 2 draws thin or small objects better, and is slower.
 steps = {default.student.steps}
 
 [prune]

@@ -5,6 +5,7 @@ This is the part that needs the train extra. `stages.py` decides which stages ru
 
 from __future__ import annotations
 
+from dataclasses import replace
 from pathlib import Path
 
 import torch
@@ -36,12 +37,13 @@ _IMPORT_CHECK_IMAGES = 4
 class Trainer:
     def __init__(self, recipe: Recipe, dataset: Dataset, shape: tuple[int, int, int], classes: int) -> None:
         self.recipe, self.channels = recipe, shape[2]
-        self.examples, validation = dataset.load("train", *shape), dataset.load("val", *shape)
+        self.examples = dataset.load("train", *shape, small_masks=True)
+        self.validation = dataset.load("val", *shape)
         batches = Batches(
             self.examples, recipe.training.batch_size, recipe.training.flip, recipe.training.seed
         )
-        self.task = Task(batches, validation, classes)
-        counts = f"{len(self.examples.masks)} training and {len(validation.masks)} validation images"
+        self.task = Task(batches, dataset.load("val", *shape, small_masks=True), classes)
+        counts = f"{len(self.examples.masks)} training and {len(self.validation.masks)} validation images"
         reading = " (255 is class 1)" if dataset.white_is_foreground else ""
         show_note("data", f"{counts}, {classes} classes{reading}, input {'x'.join(map(str, shape))}")
 
@@ -67,7 +69,7 @@ class Trainer:
     def export(self, student: Path, file: Path) -> StageScore:
         show_note(file.stem, "converting through ONNX and onnx2tf")
         graph = import_module(load_weights(self._new_student(), student), self._inputs(_IMPORT_CHECK_IMAGES))
-        return _save_graph(graph, validate(GraphModule(graph), self.task), file)
+        return _save_graph(graph, self._validate(GraphModule(graph)), file)
 
     def calibrate(self, source: Path, file: Path) -> StageScore:
         return self._save_int8(self._calibrated(read_tflite(source)), file)
@@ -86,7 +88,8 @@ class Trainer:
 
     def _new_student(self) -> UNet:
         torch.manual_seed(self.recipe.training.seed)
-        return mobile_unet(self.channels, self.task.classes, self.recipe.student.width)
+        settings = self.recipe.student
+        return mobile_unet(self.channels, self.task.classes, settings.width, settings.output_stride)
 
     def _taught_by(self, teacher: Path) -> Loss:
         return self._distillation(load_weights(self._new_teacher(), teacher))
@@ -106,14 +109,18 @@ class Trainer:
         with epoch_progress(file.stem) as show:
             fit(net, self.task, loss, schedule, file.with_name("checkpoint.pt"), show)
 
+    def _validate(self, net: nn.Module) -> Scores:
+        """Against the masks at their full size, which is too slow to do after every epoch."""
+        return validate(net, replace(self.task, validation=self.validation))
+
     def _save_net(self, net: nn.Module, file: Path) -> StageScore:
         save_state(file, net.state_dict())
-        scores = validate(net, self.task)
+        scores = self._validate(net)
         return StageScore(file.stem, scores.metric, scores.score, sum(p.numel() for p in net.parameters()))
 
     def _save_int8(self, module: GraphModule, file: Path) -> StageScore:
         graph = to_int8(module.trained_graph(), module.ranges)
-        return _save_graph(graph, score_graph(graph, self.task.validation), file)
+        return _save_graph(graph, score_graph(graph, self.validation), file)
 
 
 def _save_graph(graph: Graph, scores: Scores, file: Path) -> StageScore:

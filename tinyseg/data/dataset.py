@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 
 from tinyseg.data.folders import SPLITS, Pair, find_splits
-from tinyseg.data.images import IGNORE, load_image, load_mask, open_image
+from tinyseg.data.images import IGNORE, load_image, load_mask, open_image, resize_mask
 from tinyseg.errors import TinysegError
 
 MAX_CLASSES = 64
@@ -25,7 +25,7 @@ class Split:
     images: np.ndarray
     """uint8, count x height x width x channels, at the model's input size."""
     masks: tuple[np.ndarray, ...]
-    """Class ids, each at the size of its file."""
+    """Class ids, each at a size of its own."""
 
     def spread(self, count: int) -> Split:
         """At most `count` examples, evenly spaced, since neighbouring files tend to be alike."""
@@ -41,13 +41,19 @@ class Dataset:
     """The masks hold only 0 and 255, so 255 is class 1 and nothing is ignored."""
 
     def pairs(self, split: str) -> tuple[Pair, ...]:
+        if split == "all":
+            return tuple(pair for name in SPLITS for pair in self.splits[name])
         if split not in SPLITS:
-            raise TinysegError(f"There is no split named '{split}'. Choose train, val or test.")
+            raise TinysegError(f"There is no split named '{split}'. Choose train, val, test or all.")
         return self.splits[split]
 
-    def load(self, split: str, height: int, width: int, channels: int) -> Split:
+    def load(self, split: str, height: int, width: int, channels: int, small_masks: bool = False) -> Split:
+        """`small_masks` are twice the input's size: fine enough to train on, however large the files."""
         images = [load_image(pair.image, height, width, channels) for pair in self.pairs(split)]
-        return Split(np.stack(images), tuple(self._class_ids(pair) for pair in self.pairs(split)))
+        masks = (self._class_ids(pair) for pair in self.pairs(split))
+        if small_masks:
+            masks = (resize_mask(mask, 2 * height, 2 * width) for mask in masks)
+        return Split(np.stack(images), tuple(masks))
 
     def digest(self, split: str) -> str:
         """Changes with the content of the split's files, but not with their place or their dates."""

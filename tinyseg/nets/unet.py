@@ -57,17 +57,18 @@ def plain_unet(channels: int, classes: int, width: int) -> UNet:
     return UNet(encoder, decoder, nn.Conv2d(width, classes, 1))
 
 
-def mobile_unet(
-    channels: int, classes: int, width: int, depths=(1, 1, 3), mult=(1, 2, 4, 6), ups=3, res=True
-) -> UNet:
-    """The student: depthwise-separable convolutions after a plain stem."""
-    widths = [int(width * m) for m in mult]
-    encoder = [conv(channels, widths[0], stride=2)]
-    for (inputs, outputs), depth in zip(pairwise(widths), depths, strict=True):
-        blocks = (
-            (Residual if res and outputs == widths[-1] else nn.Sequential)(separable(outputs, outputs))
-            for _ in range(depth)
-        )
-        encoder.append(nn.Sequential(separable(inputs, outputs, stride=2), *blocks))
-    decoder = [Up(deep, skip, separable(2 * skip, skip)) for deep, skip in pairwise(reversed(widths))][:ups]
-    return UNet(encoder, decoder, nn.Conv2d(widths[-1 - ups], classes, 1))
+def mobile_unet(channels: int, classes: int, width: int, output_stride: int = 4) -> UNet:
+    """The student: depthwise-separable convolutions after a plain stem.
+
+    Only the deepest stage has residual blocks. An ADD is dear on a large tensor, and onnx2tf leaves its
+    output in NCHW, which it can then get wrong at the concatenation of a skip.
+    """
+    widths = [width, 2 * width, 4 * width, 6 * width]
+    encoder = [conv(channels, width, stride=2)]
+    for inputs, outputs in pairwise(widths[:-1]):
+        encoder.append(nn.Sequential(separable(inputs, outputs, stride=2), separable(outputs, outputs)))
+    context = (Residual(separable(widths[-1], widths[-1])) for _ in range(3))
+    encoder.append(nn.Sequential(separable(widths[-2], widths[-1], stride=2), *context))
+    rising = [count for depth, count in enumerate(widths, 1) if 2**depth >= output_stride][::-1]
+    decoder = [Up(deep, skip, separable(2 * skip, skip)) for deep, skip in pairwise(rising)]
+    return UNet(encoder, decoder, nn.Conv2d(rising[-1], classes, 1))

@@ -38,6 +38,10 @@ def _padding(node: Node, axis: int, window: int, stride: int) -> tuple[int, int]
     return before, max((outputs - 1) * stride + window - size - before, 0)
 
 
+def _concatenate(node: Node, *parts: Tensor) -> Tensor:
+    return torch.cat(parts, _NCHW_AXIS[node.options["axis"]])
+
+
 def _pad(node: Node, source: Tensor, amounts: Tensor) -> Tensor:
     return functional.pad(source, amounts[[2, 1, 3]].flatten().tolist())
 
@@ -60,7 +64,7 @@ def _resize_matrix(node: Node, axis: int) -> Tensor:
 
 LAYERS: dict[str, Callable[..., Tensor]] = {
     "ADD": lambda node, first, second: first + second,
-    "CONCATENATION": lambda node, *parts: torch.cat(parts, _NCHW_AXIS[node.options["axis"]]),
+    "CONCATENATION": _concatenate,
     "CONV_2D": _convolve,
     "DEPTHWISE_CONV_2D": _convolve,
     "PAD": _pad,

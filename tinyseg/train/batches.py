@@ -11,12 +11,11 @@ from torch import Tensor
 from torch.nn import functional
 
 from tinyseg.data import Split
-from tinyseg.data.images import resize_mask
 
-_ROTATION = math.radians(15)
-_ZOOM = 1.25
+_ROTATION = math.radians(10)
+_ZOOM = 1.2
 _STRETCH = 1.1
-_SHIFT = 0.08
+_SHIFT = 0.06
 _GAIN = 1.3
 _GAMMA = 1.4
 
@@ -34,12 +33,9 @@ class Batches:
     """A training split, shuffled and augmented. An epoch depends on the seed and its number alone."""
 
     def __init__(self, split: Split, batch_size: int, flip: str, seed: int) -> None:
-        self.images, self.flip, self.seed = split.images, flip, seed
-        count, height, width, _ = split.images.shape
-        # Masks are warped by nearest neighbour. At twice the size, that moves their edges half as far.
-        self.masks = np.stack([resize_mask(mask, 2 * height, 2 * width) for mask in split.masks])
-        self.batch_size = batch_size
-        self.steps_per_epoch = math.ceil(count / batch_size)
+        self.images, self.masks = split.images, np.stack(split.masks)
+        self.batch_size, self.flip, self.seed = batch_size, flip, seed
+        self.steps_per_epoch = math.ceil(len(self.images) / batch_size)
 
     def epoch(self, number: int, device: torch.device) -> Iterator[tuple[Tensor, Tensor]]:
         rng = np.random.default_rng([self.seed, number])
