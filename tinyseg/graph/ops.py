@@ -5,6 +5,8 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Literal
 
+import numpy as np
+
 from tinyseg.graph.model import Node, Quantization
 
 
@@ -70,6 +72,29 @@ def leading_padding(padding: str, size: int, window: int, stride: int) -> int:
         return 0
     outputs = -(-size // stride)
     return max((outputs - 1) * stride + window - size, 0) // 2
+
+
+def nearest_sources(node: Node, axis: int) -> np.ndarray:
+    """The input row (axis 0) or column (axis 1) of each output one, in TFLite's float32 arithmetic."""
+    old, new, aligned = node.inputs[0].hwc[axis], node.output.hwc[axis], node.options["align_corners"]
+    ends = int(aligned and new > 1)
+    centres = np.arange(new, dtype=np.float32) + np.float32(node.options["half_pixel_centers"] / 2)
+    positions = centres * (np.float32(old - ends) / np.float32(new - ends))
+    return np.minimum(np.floor(positions.astype(np.float64) + aligned / 2), old - 1).astype(np.int64)
+
+
+def bilinear_sources(node: Node, axis: int) -> tuple[np.ndarray, np.ndarray, np.ndarray, int]:
+    """For each output row or column of an int8 resize, the two inputs and the second's share of 1024.
+
+    Also gives the 1024ths from one output to the next. As TFLite rounds that, a large enlargement drifts,
+    and the first input can lie past the end.
+    """
+    old, new = node.inputs[0].hwc[axis], node.output.hwc[axis]
+    ends = int(node.options["align_corners"] and new > 1)
+    step = (1024 * (old - ends) + (new - ends) // 2) // (new - ends)
+    positions = np.arange(new) * step + (step // 2 - 512) * node.options["half_pixel_centers"]
+    first = np.maximum(positions // 1024, 0)
+    return first, np.clip(-(-positions // 1024), 0, old - 1), positions - 1024 * first, step
 
 
 def count_macs(node: Node) -> int:

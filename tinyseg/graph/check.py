@@ -1,0 +1,105 @@
+"""Refuses, by name and all at once, the layers for which no runtime could give the oracle's bytes."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+
+from tinyseg.errors import TinysegError
+from tinyseg.graph.model import Graph, Node, Tensor
+from tinyseg.graph.ops import OPERATORS, bilinear_sources
+
+MOST_CLASSES = 256
+_MOST_LISTED = 12
+_MOST_SOFTMAX_CHANNELS = 4095
+_WEIGHTED = ("CONV_2D", "DEPTHWISE_CONV_2D", "FULLY_CONNECTED", "TRANSPOSE_CONV")
+_ACTIVATIONS = ("NONE", "RELU", "RELU6", "RELU_N1_TO_1")
+
+
+def check_int8(graph: Graph) -> None:
+    if graph.input.dtype != "int8" or not _has_one_range(graph.input):
+        raise TinysegError(
+            f"The model's input is {graph.input.dtype}, and firmware needs a full int8 model. Quantise it with "
+            "int8 input and output, or train one with `tinyseg train`."
+        )
+    if not graph.nodes:
+        raise TinysegError("The model has no layers. Export it again.")
+    faults = [
+        f"`{n.name}` ({n.op}) {fault}." for n in graph.nodes if (fault := next(_faults(n, graph), None))
+    ]
+    if faults:
+        more = [f"and {len(faults) - _MOST_LISTED} more."] if len(faults) > _MOST_LISTED else []
+        advice = "Replace these layers and export it again; docs/native.md lists the operators."
+        raise TinysegError(
+            "\n  ".join(["The model cannot run on a device:", *faults[:_MOST_LISTED], *more]) + f"\n{advice}"
+        )
+
+
+def for_mask(graph: Graph) -> Graph:
+    """The graph whose arg-max is the mask: one that takes the arg-max itself is cut before it."""
+    last = graph.producers[graph.output]
+    if last.op == "ARG_MAX" and last.inputs[0].hwc[2] > 1:
+        graph = graph.ending_at(last.inputs[0])
+    if graph.output.dtype != "int8" or graph.output.hwc[2] > MOST_CLASSES:
+        raise TinysegError(
+            f"A mask needs int8 scores for at most {MOST_CLASSES} classes, and the model's output is "
+            f"{graph.output.dtype} {graph.output.shape}. Use `--output logits`."
+        )
+    return graph
+
+
+def _faults(node: Node, graph: Graph) -> Iterator[str]:
+    """Only the first is meaningful: each check relies on those before it."""
+    if node.op not in OPERATORS:
+        yield "is not a supported operator"
+    position = OPERATORS[node.op].data_input
+    data = node.inputs if position is None else node.inputs[position : position + 1]
+    if not data or any(tensor.data is None for tensor in node.inputs if tensor not in data):
+        yield "computes its weights, shape or axes at run time, and they must be constants"
+    for tensor in data if node.op == "ARG_MAX" else (*data, *node.outputs):
+        if tensor.dtype != "int8" or not _has_one_range(tensor):
+            yield f"works on {tensor.dtype}, and every activation must be int8 with one scale"
+        if tensor.size <= 0 or min(tensor.shape, default=1) <= 0:
+            yield "has a size that is not fixed"
+        if math.prod(tensor.shape[:-3]) > 1 and node.op != "RESHAPE":
+            yield f"has the shape {tensor.shape}, and the batch must be 1"
+    if node.activation not in _ACTIVATIONS:
+        yield f"has a fused {node.activation}"
+    if node.op in _WEIGHTED:
+        yield from _weight_faults(node.inputs[1], node.inputs[3 if node.op == "TRANSPOSE_CONV" else 2 :])
+    if node.op in ("CONCATENATION", "RELU6") and len({t.quantization for t in (*data, node.output)}) > 1:
+        yield "needs one range for its inputs and output, as TFLite Micro does not requantise there"
+    yield from _operator_faults(node, graph)
+
+
+def _has_one_range(tensor: Tensor) -> bool:
+    ranges = tensor.quantization
+    return bool(
+        ranges and len(ranges.scales) == 1 and 0 < tensor.scale < math.inf and -128 <= tensor.zero_point < 128
+    )
+
+
+def _weight_faults(weights: Tensor, biases: tuple[Tensor, ...]) -> Iterator[str]:
+    if weights.dtype != "int8" or not weights.quantization or any(weights.quantization.zero_points):
+        yield "needs int8 weights with a zero point of 0"
+    if any(bias.dtype != "int32" for bias in biases):
+        yield "needs an int32 bias"
+
+
+def _operator_faults(node: Node, graph: Graph) -> Iterator[str]:
+    source, options = node.inputs[0], node.options
+    if node.op == "ARG_MAX" and (
+        node.output is not graph.output or (node.inputs[1].values.item() + 1) % len(source.shape)
+    ):
+        yield "must be the last layer, and over the channels"
+    if node.op == "STRIDED_SLICE" and any(map(options.get, ("ellipsis_mask", "new_axis_mask", "offset"))):
+        yield "uses an ellipsis, a new axis or offsets"
+    if node.op == "SOFTMAX" and (
+        source.hwc[2] > _MOST_SOFTMAX_CHANNELS or options["beta"] * source.scale <= 2**-26
+    ):
+        yield f"needs at most {_MOST_SOFTMAX_CHANNELS} channels, and a beta above 0"
+    if node.op == "RESIZE_BILINEAR":
+        if options["align_corners"] and options["half_pixel_centers"]:
+            yield "takes only one of align_corners and half_pixel_centers"
+        if any(bilinear_sources(node, axis)[0][-1] >= source.hwc[axis] for axis in (0, 1)):
+            yield "enlarges so far that TFLite's fixed-point steps run off the input: resize in two stages"

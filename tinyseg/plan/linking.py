@@ -1,0 +1,144 @@
+"""A placed schedule as the constant tables of ts_program.h."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from tinyseg.errors import TinysegError
+from tinyseg.plan.job import Job
+from tinyseg.plan.layers import PADDING_ROW, READ_SLACK, Function, Layer, Program, Read, Rows, Struct, struct
+from tinyseg.plan.lower.tables import input_parameters
+from tinyseg.plan.placement import Placement
+from tinyseg.plan.schedule import Schedule
+
+_REGION_SHIFT = 27
+_IMAGE, _OUTPUT, _CONSTANTS, _FIRST_BLOCK = range(4)
+_MOST_BLOCKS = 2 ** (32 - _REGION_SHIFT) - _FIRST_BLOCK
+_MOST_STEPS = 2**15 - 1
+
+
+@dataclass(frozen=True, eq=False)
+class Entry:
+    """One ts_layer."""
+
+    task: int
+    layer: Layer
+    is_repeat: bool
+    slots: np.ndarray
+    rows: np.ndarray
+    reads: list[Struct]
+
+    @property
+    def name(self) -> str:
+        return self.layer.output.name + (" (again)" if self.is_repeat else "")
+
+
+@dataclass(frozen=True, eq=False)
+class Linked:
+    entries: tuple[Entry, ...]
+    steps: np.ndarray
+    """Pairs of an entry and one of its steps."""
+    constants: np.ndarray
+    raw_input: Struct
+    logits_entry: int
+
+    @property
+    def most_reads(self) -> int:
+        return max(len(entry.reads) for entry in self.entries)
+
+    def walk(self) -> list[object]:
+        """Every constant once, as the generated source has them. Equal arrays are one."""
+        structs = [self.raw_input, *(s for e in self.entries for s in e.reads)]
+        structs += [entry.layer.work.parameters for entry in self.entries if not entry.is_repeat]
+        items = [item for each in structs for item in each.walk()]
+        items += [
+            self.constants,
+            *(a for e in self.entries for a in (e.slots, e.rows, Function(e.layer.work.kernel))),
+        ]
+        arrays = {array_key(item): item for item in items if isinstance(item, np.ndarray)}
+        return [*arrays.values(), *(item for item in items if not isinstance(item, np.ndarray))]
+
+
+def array_key(values: np.ndarray) -> tuple[str, bytes]:
+    return values.dtype.name, values.tobytes()
+
+
+def link(job: Job, program: Program, schedule: Schedule, placement: Placement) -> Linked:
+    _check_limits(program, placement)
+    constants, padding_slots, outside = _constants(program)
+    outside[program.image] = _consecutive(_IMAGE, 0, program.image)
+    running = [index for index, times in enumerate(schedule.times) if len(times)]
+    running.sort(key=lambda index: schedule.tasks[index].flow.rank)
+    slots = {index: _slots(schedule, placement, index) for index in running}
+    entries: list[Entry] = []
+    steps = np.zeros((len(schedule.order), 2), np.uint16)
+    for index in running:
+        task, times = schedule.tasks[index], schedule.times[index]
+        layer = task.flow.layer
+        sources = {
+            **outside,
+            **{rows: slots[s] for rows, s in zip(task.flow.inputs, task.sources, strict=True) if s in slots},
+        }
+        reads = [_read(read, sources, padding_slots) for read in layer.reads]
+        steps[times, 0], steps[times, 1] = len(entries), layer.steps[: len(times)]
+        is_repeat = bool(entries) and entries[-1].layer is layer
+        entries.append(Entry(index, layer, is_repeat, slots[index], np.array(layer.writes, np.int16), reads))
+    raw_input = input_parameters(job.graph.input, None)
+    return Linked(tuple(entries), steps, constants, raw_input, running.index(schedule.results[1]))
+
+
+def _check_limits(program: Program, placement: Placement) -> None:
+    longest = max(program.layers, key=lambda layer: len(layer.writes))
+    if len(longest.writes) > _MOST_STEPS:
+        raise TinysegError(
+            f"`{longest.output.name}` has {len(longest.writes):,} rows, and the native runtime takes "
+            f"{_MOST_STEPS:,}. Use a smaller input, or `--runtime tflm`."
+        )
+    if len(placement.blocks) > _MOST_BLOCKS:
+        raise TinysegError(
+            f"The workspace can span {_MOST_BLOCKS} banks. Join adjacent ones in the board file."
+        )
+
+
+def _constants(program: Program) -> tuple[np.ndarray, dict[int, int], dict[Rows, np.ndarray]]:
+    """The bytes in flash that layers read as rows; the slot of each padding value; those of each constant."""
+    reads = [read for layer in program.layers for read in layer.reads]
+    longest: dict[int, int] = {}
+    for read in reads:
+        if read.padding_bytes:
+            longest[read.padding_value] = max(longest.get(read.padding_value, 0), read.padding_bytes)
+    content, padding_slots, slots = bytearray(), {}, {}
+    for value, size in longest.items():
+        padding_slots[value] = _CONSTANTS << _REGION_SHIFT | len(content)
+        content += np.full(size, value, np.int8).tobytes()
+    for source in dict.fromkeys(read.source for read in reads):
+        if source and source.data is not None:
+            slots[source] = _consecutive(_CONSTANTS, len(content), source)
+            content += source.data
+    return np.frombuffer(content + bytes(READ_SLACK), np.int8), padding_slots, slots
+
+
+def _consecutive(region: int, start: int, rows: Rows) -> np.ndarray:
+    return ((region << _REGION_SHIFT) + start + rows.row_bytes * np.arange(rows.height)).astype(np.uint32)
+
+
+def _slots(schedule: Schedule, placement: Placement, index: int) -> np.ndarray:
+    flow = schedule.tasks[index].flow
+    if index == schedule.results[0]:
+        return _consecutive(_OUTPUT, 0, flow.layer.output)
+    slots, offsets = np.zeros(flow.layer.output.height, np.uint32), placement.row_offsets[index]
+    slots[flow.rows[: len(offsets)]] = (placement.row_blocks[index] + _FIRST_BLOCK) << _REGION_SHIFT | offsets
+    return slots
+
+
+def _read(read: Read, sources: Mapping[Rows, np.ndarray], padding_slots: Mapping[int, int]) -> Struct:
+    return struct(
+        "ts_read",
+        slots=sources.get(read.source) if read.source else None,
+        rows=np.array(read.rows, np.int16),
+        padding=padding_slots[read.padding_value] if PADDING_ROW in read.rows else 0,
+        offset=read.offset,
+    )

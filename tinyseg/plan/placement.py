@@ -1,0 +1,88 @@
+"""Gives every row an address, and deals the addresses out to the banks."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from tinyseg.plan.job import BLOCK_ALIGNMENT
+from tinyseg.plan.layers import READ_SLACK, round_up
+from tinyseg.plan.schedule import Schedule
+
+
+@dataclass(frozen=True, eq=False)
+class Placement:
+    blocks: Mapping[str, int]
+    """Bytes by bank. The first block starts with the kernels' scratch."""
+    scratch_bytes: int
+    row_blocks: list[np.ndarray]
+    row_offsets: list[np.ndarray]
+    """For each task, where each of the rows that it makes lies."""
+
+    def fits(self, room: Mapping[str, int]) -> bool:
+        return all(size <= room[bank] for bank, size in self.blocks.items())
+
+
+def scratch_bytes(schedule: Schedule) -> int:
+    return round_up(max(task.flow.layer.work.scratch_bytes for task in schedule.tasks), BLOCK_ALIGNMENT)
+
+
+def place(schedule: Schedule, room: Mapping[str, int]) -> Placement:
+    """Rows that wait long are packed first, at the bottom. The busy ones above them get the fastest bank."""
+    counts = list(map(len, schedule.births))
+    sizes = np.repeat([task.flow.row_bytes for task in schedule.tasks], counts)
+    births, deaths = np.concatenate(schedule.births), np.concatenate(schedule.deaths)
+    waits = np.repeat(
+        [np.mean(d - b) if len(b) else 0 for b, d in zip(schedule.births, schedule.deaths, strict=True)],
+        counts,
+    )
+    orders = np.lexsort((births, -sizes, -np.floor(np.log2(waits + 1) / 2))), np.lexsort((births, -sizes))
+    starts = min((_pack(order, sizes, births, deaths) for order in orders), key=lambda s: (s + sizes).max())
+    scratch = scratch_bytes(schedule)
+    blocks, row_blocks, row_offsets = _deal(starts, sizes, scratch, room)
+    cuts = np.cumsum(counts)[:-1]
+    return Placement(blocks, scratch, np.split(row_blocks, cuts), np.split(row_offsets, cuts))
+
+
+def _pack(order: np.ndarray, sizes: np.ndarray, births: np.ndarray, deaths: np.ndarray) -> np.ndarray:
+    """Each row in turn takes the lowest gap that is free for all its life."""
+    sizes, births, deaths = (values[order].astype(np.int32) for values in (sizes, births, deaths))
+    starts, ends = np.zeros_like(sizes), np.zeros_like(sizes)
+    for row, (size, birth, death) in enumerate(
+        zip(sizes.tolist(), births.tolist(), deaths.tolist(), strict=True)
+    ):
+        rivals = ((births[:row] <= death) & (deaths[:row] >= birth)).nonzero()[0]
+        start = 0
+        if size and len(rivals):
+            # With both sorted, there is a gap wherever the n-th end comes before the next start.
+            lows, highs = starts[rivals], ends[rivals]
+            lows.sort()
+            highs.sort()
+            if lows[0] < size:
+                gaps = (lows[1:] - highs[:-1] >= size).nonzero()[0]
+                start = highs[gaps[0] if len(gaps) else -1]
+        starts[row], ends[row] = start, start + size
+    return starts[np.argsort(order)].astype(np.int64)
+
+
+def _deal(
+    starts: np.ndarray, sizes: np.ndarray, scratch: int, room: Mapping[str, int]
+) -> tuple[dict[str, int], np.ndarray, np.ndarray]:
+    """Each bank takes what it can from the top. The last takes all that is left, room or not."""
+    blocks: dict[str, int] = {}
+    row_blocks, row_offsets = np.zeros_like(starts), np.zeros_like(starts)
+    left, ends = sizes > 0, starts + sizes
+    banks = [bank for bank, size in room.items() if size >= scratch + READ_SLACK] or list(room)[:1]
+    for bank in banks:
+        reserved = 0 if blocks else scratch
+        top = int(ends[left].max(initial=0))
+        taken = left if bank == banks[-1] else left & (starts >= top + reserved + READ_SLACK - room[bank])
+        if taken.any() or not blocks:
+            bottom = int(starts[taken].min(initial=top))
+            row_blocks[taken], row_offsets[taken] = len(blocks), starts[taken] - bottom + reserved
+            size = reserved + int(ends[taken].max(initial=bottom)) - bottom + READ_SLACK
+            blocks[bank] = round_up(size, BLOCK_ALIGNMENT)
+        left = left & ~taken
+    return blocks, row_blocks, row_offsets
