@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import io
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import get_args
@@ -14,6 +14,7 @@ from tinyseg.data.images import find_images, load_image, save_mask
 from tinyseg.errors import TinysegError
 from tinyseg.files import write_atomically
 from tinyseg.graph import Tensor
+from tinyseg.graph.check import for_mask
 from tinyseg.graph.mask import to_mask
 from tinyseg.plan.budget import Runtime, require_choice
 from tinyseg.target.player import Place, Play, Player, open_player
@@ -44,12 +45,10 @@ def run_project(
     player = open_player(Path(directory), runtime, on)
     sources = _find_inputs(map(Path, inputs))
     pairs = _pair_with_outputs(sources, Path(out or _DEFAULT_FOLDER))
-    load = _loader(player)
-    load(sources[0])
+    _load(sources[0], player)  # The wrong kind of input is refused before the wait for the compiler.
     with player.started() as play:
         for start in range(0, len(pairs), _IMAGES_AT_ONCE):
-            batch = pairs[start : start + _IMAGES_AT_ONCE]
-            _play_batch(play, player, [load(source) for source, _ in batch], [to for _, to in batch])
+            _play_batch(play, player, pairs[start : start + _IMAGES_AT_ONCE])
     return Ran(player.summary, tuple(destination for _, destination in pairs))
 
 
@@ -89,19 +88,19 @@ def _pair_with_outputs(sources: Sequence[Path], out: Path) -> list[tuple[Path, P
     return list(zip(sources, destinations, strict=True))
 
 
-def _loader(player: Player) -> Callable[[Path], np.ndarray]:
-    """Reads a file as a stack of inputs."""
-
-    def load(path: Path) -> np.ndarray:
-        if _is_tensor(path):
-            return _load_tensors(path, player.graph.input)
-        if player.description.pixels == "none":
-            raise TinysegError(
-                f"{player.directory} was converted with --pixels none, so it takes int8 .npy tensors only."
-            )
-        return load_image(path, *player.graph.input.hwc)[None]
-
-    return load
+def _load(path: Path, player: Player) -> np.ndarray:
+    """The file as a stack of inputs."""
+    if _is_tensor(path):
+        return _load_tensors(path, player.graph.input)
+    if player.description.pixels == "none":
+        raise TinysegError(
+            f"{player.directory} was converted with --pixels none, so it takes int8 .npy tensors only."
+        )
+    if for_mask(player.graph) is not player.graph:
+        raise TinysegError(
+            "The model takes its own arg-max. To get PNG masks, convert it with --output mask."
+        )
+    return load_image(path, *player.graph.input.hwc)[None]
 
 
 def _load_tensors(path: Path, wanted: Tensor) -> np.ndarray:
@@ -118,11 +117,10 @@ def _load_tensors(path: Path, wanted: Tensor) -> np.ndarray:
     return values.reshape(-1, *wanted.hwc)
 
 
-def _play_batch(
-    play: Play, player: Player, stacks: Sequence[np.ndarray], destinations: Sequence[Path]
-) -> None:
+def _play_batch(play: Play, player: Player, pairs: Sequence[tuple[Path, Path]]) -> None:
+    stacks = [_load(source, player) for source, _ in pairs]
     results = iter(play([image for stack in stacks for image in stack]))
-    for stack, destination in zip(stacks, destinations, strict=True):
+    for stack, (_, destination) in zip(stacks, pairs, strict=True):
         try:
             destination.parent.mkdir(parents=True, exist_ok=True)
             _save(player, [next(results) for _ in stack], destination)

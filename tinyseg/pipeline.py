@@ -12,9 +12,8 @@ from typing import TYPE_CHECKING
 from tinyseg.board import Board, load_board, parse_size
 from tinyseg.errors import TinysegError
 from tinyseg.graph import Graph
-from tinyseg.graph.check import check_int8
+from tinyseg.graph.load import load_int8
 from tinyseg.graph.pixels import PixelTable, costliest_table, pixel_table, stated_range
-from tinyseg.graph.tflite import read_tflite
 from tinyseg.plan.budget import RUNTIMES, Budget, Options, Runtime, make_budget, require_choice
 from tinyseg.plan.job import Goal, Output
 from tinyseg.recipe import RECIPE_NAME, Firmware, Recipe, init_recipe, load_recipe
@@ -29,7 +28,6 @@ if TYPE_CHECKING:
 
 PICTURE_FILE = "masks.png"
 _REPORT_FILES: dict[str, Format] = {"report.json": "json", "report.html": "html"}
-_FLOAT_SUFFIXES = (".onnx", ".keras", ".h5", ".pt", ".pth", ".pb")
 
 
 @dataclass(frozen=True)
@@ -78,7 +76,7 @@ def report_model(
     """Plan an int8 model as `convert_model` would, and compile nothing. See `Report.require_pass`."""
     firmware = load_recipe(recipe).firmware if recipe else Firmware()
     target = _choose_target(firmware, board, runtime, output, goal, ram_limit)
-    graph = _read_model(Path(model))
+    graph = load_int8(Path(model))
     is_known = pixels is not None or stated_range(graph.input)
     table = pixel_table(graph.input, pixels) if is_known else costliest_table(graph.input)
     return Report(Path(model).name, _plan(graph, table, target))
@@ -107,7 +105,7 @@ def convert_model(
     directory = Path(out) if out else Path("build", target.board.name)
     trained = None if model else _train_for(directory, loaded, Path(data) if data else None)
     path = trained.model if trained else Path(model or "")
-    graph = _read_model(path)
+    graph = load_int8(path)
     sample = trained.sample if trained else _load_sample(data, graph)
     report = Report(path.name, _plan(graph, pixel_table(graph.input, pixels), target), directory=directory)
     if trained:
@@ -154,16 +152,6 @@ def _train_for(directory: Path, recipe: Recipe, data: Path | None) -> Trained:
     check_folder(directory, dict.fromkeys([*TOP_FILES, *_REPORT_FILES, PICTURE_FILE]))
     check_earlier_files(directory)
     return train(recipe, data)
-
-
-def _read_model(path: Path) -> Graph:
-    if path.suffix.lower() in _FLOAT_SUFFIXES:
-        raise TinysegError(
-            f"{path} is not a .tflite file. Export it to one in full int8, input and output included."
-        )
-    graph = read_tflite(path)
-    check_int8(graph)
-    return graph
 
 
 def _load_sample(data: Path | str | None, graph: Graph) -> np.ndarray | None:

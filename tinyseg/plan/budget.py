@@ -12,6 +12,7 @@ from typing import Literal, Protocol, get_args
 from tinyseg.board import Board
 from tinyseg.errors import TinysegError
 from tinyseg.graph import Graph, Tensor
+from tinyseg.graph.check import for_mask
 from tinyseg.graph.pixels import PixelTable
 from tinyseg.plan.job import BLOCK_ALIGNMENT, Footprint, Goal, Job, Output
 
@@ -144,6 +145,7 @@ def make_budget(
 ) -> Budget:
     """Stack and state take from the room, but only a plan tells their size: a wrong guess means a second."""
     require_choice("runtime", runtime, RUNTIMES)
+    graph = for_mask(graph) if options.output == "mask" else graph
     job = Job(graph, options.output, pixels, board.core.kernels, {}, options.goal)
     budget = _plan_beside(_FIRST_GUESS_OF_STACK_AND_STATE, job, board, runtime, options)
     if budget.fits_ram:

@@ -82,4 +82,6 @@ def build_bench(
         else:
             workshop.build_for_core(board.core, [runtime], with_demo=False)
             command = qemu_command(board.core, workshop.harness_elf(runtime))
-        yield Bench(budget, workshop, Harness(command, graph, output, len(budget.footprint.layers)))
+        yield Bench(
+            budget, workshop, Harness(command, budget.job.graph, output, len(budget.footprint.layers))
+        )

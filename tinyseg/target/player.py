@@ -13,10 +13,11 @@ import numpy as np
 from tinyseg.emit.project import BUILD_FILES, MODEL_FILE, Description, read_description
 from tinyseg.errors import TinysegError
 from tinyseg.graph import Graph
+from tinyseg.graph.check import for_mask
+from tinyseg.graph.load import load_int8
 from tinyseg.graph.mask import to_mask
 from tinyseg.graph.oracle import oracle
 from tinyseg.graph.pixels import pixel_table
-from tinyseg.graph.tflite import read_tflite
 from tinyseg.plan.budget import Runtime
 from tinyseg.target.build import open_workshop
 from tinyseg.target.emulator import qemu_command
@@ -93,4 +94,7 @@ def open_player(directory: Path, runtime: Runtime | None, on: Place) -> Player:
     runtime = runtime or ("native" if "native" in description.runtimes else description.runtimes[0])
     if runtime not in description.runtimes:
         raise TinysegError(f"{directory} has no {runtime} firmware. Convert with --runtime {runtime}.")
-    return Player(directory, description, read_tflite(directory / MODEL_FILE), runtime, on)
+    graph = load_int8(directory / MODEL_FILE)
+    return Player(
+        directory, description, for_mask(graph) if description.output == "mask" else graph, runtime, on
+    )

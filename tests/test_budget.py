@@ -1,0 +1,62 @@
+import pytest
+from graphs import small_unet
+
+from tinyseg.board import load_board
+from tinyseg.graph.pixels import pixel_table
+from tinyseg.plan.budget import RUNTIMES, Options, make_budget
+
+
+@pytest.fixture(scope="module")
+def graph():
+    """A 12 KiB image, and a 4 KiB mask."""
+    return small_unet((64, 64, 3))
+
+
+def budget_for(graph, board, runtime, **options):
+    return make_budget(graph, pixel_table(graph.input, None), load_board(board), runtime, Options(**options))
+
+
+@pytest.mark.parametrize("runtime", RUNTIMES)
+def test_the_totals_add_up(graph, runtime):
+    budget = budget_for(graph, "stm32h7", runtime)
+    footprint = budget.footprint
+    assert budget.fits
+    assert (
+        budget.workspace_bytes
+        == sum(footprint.blocks.values()) + footprint.state_bytes + footprint.stack_bytes
+    )
+    assert budget.ram_bytes == budget.workspace_bytes + 64 * 64 * (3 + 1)
+    assert 0 < sum(bank.used for bank in budget.banks) - budget.ram_bytes < 1024
+
+
+def test_native_gets_the_fastest_bank_and_the_image_the_slowest(graph):
+    budget = budget_for(graph, "stm32h7", "native")
+    assert list(budget.footprint.blocks) == ["DTCM"]
+    assert (budget.image_bank, budget.output_bank) == ("SRAM4", "SRAM4")
+
+
+def test_tflm_is_left_the_largest_piece(graph, board_file):
+    arena = budget_for(graph, "stm32f4", "tflm").block_bytes
+    budget = budget_for(graph, board_file("24K", arena), "tflm")
+    assert budget.fits
+    assert (budget.image_bank, budget.output_bank) == ("BANK0", "BANK0")
+    assert not budget_for(graph, board_file("24K", arena - 16, arena - 16), "tflm").fits
+
+
+def test_native_spreads_over_banks_that_are_each_too_small(graph, board_file):
+    blocks = budget_for(graph, "stm32f4", "native", goal="ram").block_bytes
+    budget = budget_for(graph, board_file("4K", *[blocks * 3 // 4] * 3, "16K"), "native", goal="ram")
+    assert budget.fits
+    assert len(budget.footprint.blocks) > 1
+
+
+def test_a_ram_limit_makes_native_try_harder(graph):
+    least = budget_for(graph, "stm32h7", "native", goal="ram").ram_bytes
+    assert budget_for(graph, "stm32h7", "native", goal="speed").ram_bytes > least + 16
+    assert budget_for(graph, "stm32h7", "native", goal="speed", ram_limit=least + 32).fits
+    assert not budget_for(graph, "stm32h7", "native", ram_limit=least - 1024).fits
+
+
+@pytest.mark.parametrize("runtime", RUNTIMES)
+def test_an_image_larger_than_every_bank_does_not_fit(graph, board_file, runtime):
+    assert not budget_for(graph, board_file(*["8K"] * 12), runtime).fits

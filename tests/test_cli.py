@@ -1,0 +1,156 @@
+"""The commands that compile nothing, and what all commands do with bad input."""
+
+import json
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+from graphs import noise, small_unet
+from PIL import Image
+
+import tinyseg
+from tinyseg.graph.mask import to_mask
+from tinyseg.graph.oracle import oracle
+from tinyseg.graph.tflite import serialize_tflite
+
+
+def modules_after(*commands):
+    """The top-level modules that a new interpreter has imported after running the commands."""
+    script = (
+        "import json, sys; from tinyseg.cli import app\n"
+        "for command in json.loads(sys.argv[1]): app(command, standalone_mode=False)\n"
+        "print(*{name.split('.')[0] for name in sys.modules}, file=sys.stderr)"
+    )
+    arguments = [sys.executable, "-c", script, json.dumps(commands)]
+    return set(subprocess.run(arguments, capture_output=True, text=True, check=True).stderr.split())
+
+
+@pytest.fixture
+def data(tmp_path, unet):
+    """A test split whose truth is the model's own masks."""
+    for split in ("train", "val", "test"):
+        for kind in ("images", "masks"):
+            (tmp_path / "data" / split / kind).mkdir(parents=True)
+        for seed in range(2):
+            tensor = noise(unet, seed)
+            image = (tensor[0, ..., 0].astype(int) + 128).astype(np.uint8)
+            mask = to_mask(unet.output, oracle(unet)(tensor))
+            Image.fromarray(image).save(tmp_path / "data" / split / f"images/{split}{seed}.png")
+            Image.fromarray(mask).save(tmp_path / "data" / split / f"masks/{split}{seed}.png")
+    return "data"
+
+
+def test_help_imports_nothing_heavy():
+    assert not modules_after(["--help"]) & {"numpy", "pydantic", "jinja2"}
+
+
+def test_an_int8_model_needs_neither_torch_nor_tensorflow(cli, unet_file, data):
+    modules = modules_after(
+        ["boards"],
+        ["init", "--data", data],
+        ["report", unet_file.name, "--board", "stm32h7"],
+        ["convert", unet_file.name, "--board", "stm32h7", "--data", data, "--runtime", "native"],
+        ["run", "build/stm32h7", "data/test/images"],
+        ["eval", unet_file.name, "--data", data],
+    )
+    assert "numpy" in modules and not modules & {"torch", "tensorflow", "onnx", "scipy"}
+
+
+def test_every_export_is_there():
+    assert all(callable(getattr(tinyseg, name)) for name in tinyseg.__all__)
+
+
+def test_boards_are_listed(cli):
+    assert re.search(r"stm32h7 +STM32H743ZI.* 128 \+ 512 \+ 288 \+ 64 +complete", cli("boards").out)
+
+
+def test_eval_scores_the_file(cli, unet_file, data):
+    scores = json.loads(cli("eval", unet_file, "--data", data, "--format", "json").out)
+    assert (scores["split"], scores["images"], scores["dice"]) == ("test", 2, 100)
+    assert "mIoU 100.00, on 2 val images" in cli("eval", unet_file, "--data", data, "--split", "val").out
+
+
+def test_the_json_report_has_its_fixed_keys(cli, unet_file):
+    outcome = cli("report", unet_file, "--board", "stm32h7", "--format", "json")
+    report = json.loads(outcome.out)
+    assert (outcome.status, report["schema"], report["board"], report["fits"]) == (0, 1, "stm32h7", True)
+    for runtime, key in (("native", "workspace_bytes"), ("tflm", "arena_bytes")):
+        figures = report["runtimes"][runtime]
+        assert (figures["fits"], figures["instructions"], figures["verified"]) == (True, None, False)
+        assert 0 < figures[key] < figures["ram_bytes"] and figures["flash_bytes"] > 0
+        assert sum(layer["macs"] for layer in figures["layers"]) >= report["model"]["macs"]
+    assert [path.name for path in Path().iterdir()] == [unet_file.name]
+
+
+@pytest.mark.parametrize("form", ["text", "markdown", "html"])
+def test_each_readable_form_shows_banks_and_layers(cli, unet_file, form):
+    text = cli("report", unet_file, "--board", "stm32h7", "--format", form).out
+    assert all(word in text for word in ("STM32H743ZI", "DTCM", "CONV_2D", "Memory, tflm"))
+
+
+@pytest.mark.parametrize(
+    ("banks", "flash", "flags", "remedy"),
+    [
+        (["48K"], "1M", ["--runtime", "tflm"], "--runtime native"),
+        (["48K"], "1M", ["--runtime", "native", "--output", "logits"], "--output mask"),
+        (["1M"], "1M", ["--runtime", "native", "--ram-limit", "8K"], "--ram-limit"),
+        (["4K"], "1M", ["--runtime", "native"], "--board stm32f4"),
+        (["1M"], "5K", ["--runtime", "native"], "--board stm32f4"),
+    ],
+)
+def test_over_budget_exits_1_with_a_remedy_that_works(cli, board_file, banks, flash, flags, remedy):
+    Path("m.tflite").write_bytes(serialize_tflite(small_unet((64, 64, 3), classes=11)))
+    arguments = ("report", "m.tflite", "--board", board_file(*banks, flash=flash), *flags)
+    outcome = cli(*arguments, "--format", "json")
+    assert outcome.status == 1 and json.loads(outcome.out)["fits"] is False
+    assert re.search(r"KiB (short|over the limit)", outcome.err)
+    suggested = re.search(r"It fits with (\S+ \S+)", outcome.err)[1]
+    assert suggested.startswith(remedy)
+    assert cli(*arguments, *suggested.split()).status == 0
+
+
+def test_a_recipe_is_read_with_a_model_only_when_named(cli, unet_file):
+    Path("tinyseg.toml").write_text('[firmware]\nboard = "stm32f4"\nruntime = "native"\nram_limit = 100\n')
+    assert cli("report", unet_file, "--board", "stm32h7").status == 0
+    assert "native does not fit stm32f4" in cli("report", unet_file, "-c", "tinyseg.toml").err
+    assert cli("report", unet_file, "-c", "tinyseg.toml", "--ram-limit", "1M").status == 0
+
+
+@pytest.mark.parametrize(
+    ("arguments", "complaint"),
+    [
+        ("convert --board stm32h7", "tinyseg init"),
+        ("convert unet.tflite", "Give --board"),
+        ("convert unet.tflite --board stm32h8", "Unknown board 'stm32h8'. Choose from"),
+        ("convert unet.tflite --board absent.toml", "Cannot read the board file"),
+        ("convert absent.tflite --board stm32h7", "Cannot read the model"),
+        ("convert cut.tflite --board stm32h7", "truncated"),
+        ("convert net.onnx --board stm32h7", "int8"),
+        ("convert unet.tflite --board stm32h7 --data absent", "absent"),
+        ("convert unet.tflite --board stm32h7 -o cut.tflite/out", "cut.tflite is a file"),
+        ("report unet.tflite --board stm32h7 --ram-limit lots", "'lots' is not a size"),
+        ("init --board stm32h8", "Unknown board"),
+        ("train", "tinyseg init"),
+    ],
+)
+def test_bad_input_exits_2_with_one_message(cli, unet_file, arguments, complaint):
+    Path("cut.tflite").write_bytes(unet_file.read_bytes()[:500])
+    outcome = cli(*arguments.split())
+    assert (outcome.status, outcome.out, outcome.err.count("\n")) == (2, "", 1)
+    assert complaint in outcome.err
+    assert len(list(Path().iterdir())) == 2
+
+
+@pytest.mark.parametrize(
+    ("flags", "complaint"), [("--board nope", "Unknown board"), ("-o out", "report.html")]
+)
+def test_the_board_and_the_folder_are_checked_before_training(cli, data, flags, complaint):
+    assert cli("init", "--data", data, "--board", "stm32h7").status == 0
+    Path("out").mkdir()
+    Path("out/report.html").write_text("mine")
+    outcome = cli("convert", *flags.split())
+    assert outcome.status == 2 and complaint in outcome.err
+    assert not Path(".tinyseg").exists()
