@@ -9,7 +9,7 @@ from tinyseg.board import Board, list_boards
 from tinyseg.emit.render import printable
 from tinyseg.errors import TinysegError
 from tinyseg.plan.budget import RUNTIMES, Budget, Options, Runtime, make_budget
-from tinyseg.report.units import size, sizes
+from tinyseg.report.units import shortened, size, sizes
 
 _PEAK_BUFFERS_NAMED = 3
 
@@ -21,7 +21,7 @@ def explain_misfit(budget: Budget, planned: Sequence[Budget]) -> str:
         "No other option or listed board holds it: shrink the input or the network.",
     )
     sentences = [f"{budget.runtime} does not fit {printable(budget.board.name)}.", *_excesses(budget), remedy]
-    return " ".join(sentences)
+    return "\n  ".join(sentences)
 
 
 def _excesses(budget: Budget) -> Iterator[str]:
@@ -35,7 +35,8 @@ def _excesses(budget: Budget) -> Iterator[str]:
     if budget.runtime == "tflm" and any(bank.excess and "workspace" in bank.parts for bank in budget.banks):
         yield "That workspace must be in one piece."
     if not budget.fits_ram and (largest := budget.footprint.peak[:_PEAK_BUFFERS_NAMED]):
-        yield f"Largest at the peak: {sizes((f'`{printable(name)}`', count) for name, count in largest)}."
+        named = sizes((f"`{shortened(printable(name))}`", count) for name, count in largest)
+        yield f"Largest at the peak: {named}."
 
 
 def _remedies(budget: Budget, planned: Sequence[Budget]) -> Iterator[str]:

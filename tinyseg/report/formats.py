@@ -12,11 +12,11 @@ from tinyseg.emit.render import printable, render
 from tinyseg.plan.budget import require_choice
 from tinyseg.report.summary import Report
 from tinyseg.report.tables import Table, headline, layers_table, overview_tables
+from tinyseg.report.units import shortened
 
 Format = Literal["text", "json", "markdown", "html"]
 
 _LAYERS_IN_TEXT = 6
-_WIDEST_TEXT_CELL = 36
 _MARKDOWN_SYNTAX = re.compile(r"[\\`*\[\]<>|&~$@#!]|(?<![^\W_])_|_(?![^\W_])")
 
 
@@ -26,16 +26,10 @@ def format_report(report: Report, form: Format = "text") -> str:
 
 
 def text_table(table: Table) -> str:
-    rows = [table.header, *((_shortened(first), *rest) for first, *rest in table.rows)]
+    rows = [table.header, *((shortened(first), *rest) for first, *rest in table.rows)]
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     pattern = "  ".join(f"{{:{side}{width}}}" for side, width in zip(table.alignment, widths, strict=True))
     return "\n".join([table.title, *(f"  {pattern.format(*row)}".rstrip() for row in rows)])
-
-
-def _shortened(name: str) -> str:
-    """Converters put what tells layers apart at both ends of a long name."""
-    half = _WIDEST_TEXT_CELL // 2
-    return name if len(name) <= _WIDEST_TEXT_CELL else f"{name[: half - 1]}..{name[1 - half :]}"
 
 
 def _notes(report: Report) -> list[str]:

@@ -1,8 +1,10 @@
-"""Numbers as people read them."""
+"""Numbers and names as people read them."""
 
 from __future__ import annotations
 
 from collections.abc import Iterable
+
+_LONGEST_NAME = 40
 
 
 def size(count: int) -> str:
@@ -22,3 +24,9 @@ def amount(count: int | None) -> str:
 def shape(dimensions: tuple[int, ...]) -> str:
     """Without the batch."""
     return "x".join(map(str, dimensions[1:] if len(dimensions) > 1 and dimensions[0] == 1 else dimensions))
+
+
+def shortened(name: str) -> str:
+    """Converters put what tells layers apart at both ends of a long name."""
+    half = _LONGEST_NAME // 2
+    return name if len(name) <= _LONGEST_NAME else f"{name[: half - 1]}..{name[1 - half :]}"
