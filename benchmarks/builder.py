@@ -26,6 +26,8 @@ Pair = int | tuple[int, int]
 Range = Quantization | None
 
 PIXELS = Quantization.per_tensor(1 / 255, -128)
+_FINEST_SCALE = 2.0**-26
+"""Much below this, RELU6's limit overflows an int32 and the interpreter rejects the layer."""
 _DEVIATION = 2.0
 """Of a layer's real outputs: wide enough to reach the bends of RELU6 and hard swish."""
 
@@ -33,7 +35,7 @@ _DEVIATION = 2.0
 def spanning(low: float, high: float) -> Quantization:
     """The int8 range that covers `low` to `high`, and zero."""
     low, high = min(low, 0.0), max(high, 0.0)
-    scale = (high - low) / 255 or 1 / 255
+    scale = max((high - low) / 255, _FINEST_SCALE)
     return Quantization.per_tensor(scale, round(-128 - low / scale))
 
 

@@ -3,6 +3,7 @@
 import numpy as np
 from graphs import GraphBuilder, spanning
 
+from tinyseg.errors import TinysegError
 from tinyseg.graph import Quantization
 
 ACTIVATIONS = ("NONE", "NONE", "NONE", "RELU", "RELU", "RELU6", "RELU_N1_TO_1")
@@ -18,7 +19,10 @@ def random_graph(seed):
     for _ in range(200):
         if len(net.graph(x).nodes) >= wanted:
             break
-        step = net.pick(STEPS)(net, x)
+        try:
+            step = net.pick(STEPS)(net, x)
+        except TinysegError:
+            continue  # The oracle rejects some extreme ranges, such as a hard swish that magnifies 128 times.
         if (
             step
             and step.size <= MOST_VALUES

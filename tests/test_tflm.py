@@ -46,8 +46,8 @@ FAULTY_LAYERS = {
     "transposed, shorter than its padding": ((1, 5, 2), lambda net, x: net.transpose_conv(x, 3, 5, 1)),
     "grouped without bias": ((5, 6, 6), lambda net, x: net.conv(x, 9, groups=3, bias=False)),
     "wide depthwise without bias": ((4, 3, 130), lambda net, x: net.depthwise(x, bias=False)),
-    "one row": ((1, 11, 4), lambda net, x: net.conv(x, 5, (1, 5))),
-    "one row, strided": ((1, 12, 4), lambda net, x: net.conv(x, 5, (1, 2), 3)),
+    "one row, padded": ((1, 11, 4), lambda net, x: net.conv(x, 5, (1, 5), 2)),
+    "one row, not all of it read": ((1, 12, 4), lambda net, x: net.conv(x, 5, (1, 2), 3)),
 }
 
 

@@ -122,7 +122,7 @@ def _supply_bias(node: Node) -> list[Node] | None:
 
 
 def _frame_single_row(node: Node) -> list[Node] | None:
-    """CMSIS-NN's Helium kernel for an input of one row is only right when the windows cover it exactly."""
+    """CMSIS-NN's Helium kernel for an input of one row can go wrong unless the windows cover it exactly."""
     if node.op not in _CONVOLUTIONS or node.options.get("dilation_w_factor", 1) > 1:
         return None
     source, weights, *bias = node.inputs
