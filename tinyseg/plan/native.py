@@ -50,13 +50,13 @@ def plan_native(job: Job) -> NativePlan:
 def _choose(fastest: Schedule, job: Job) -> tuple[Schedule, Placement]:
     """The goal's own choice if it fits, else the fastest that does, else the smallest."""
     scratch, room = scratch_bytes(fastest), sum(job.room.values())
-    found = list(leaner_schedules(fastest, fastest.instructions * _ALLOWANCE[job.goal]))
+    found = leaner_schedules(fastest, _ALLOWANCE[job.goal])
     chosen = min(found, key=lambda s: (s.peak_bytes + scratch) * s.instructions ** _WORTH[job.goal])
     placement = place(chosen, job.room)
     for allowance in _ALLOWANCES_TO_FIT:
         if placement.fits(job.room) or allowance < _ALLOWANCE[job.goal]:
             continue
-        found += leaner_schedules(fastest, fastest.instructions * allowance)
+        found += leaner_schedules(fastest, allowance)
         smallest = min(found, key=lambda s: s.peak_bytes)
         hopeful = sorted((s for s in found if s.peak_bytes + scratch <= room), key=lambda s: s.instructions)
         for schedule in (*hopeful, smallest):

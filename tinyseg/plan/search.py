@@ -4,13 +4,16 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
 from tinyseg.plan.schedule import Schedule, Task, run_tasks
 
-_TRIALS_A_ROUND = 8
-_MOST_ROUNDS = 48
+# The search ends after simulating this many steps for each unit of allowance, which keeps it repeatable.
+_EFFORT = 3_000_000
+_LEAST_TRIALS = 40
+_TRIALS_A_SCHEDULE = 10
 _LONGEST_EAGER_CHAIN = 4
 _LEAST_GAIN = 0.002
 _FREE = 0.002
@@ -42,34 +45,55 @@ class _Change:
         return tasks
 
 
-def leaner_schedules(start: Schedule, most_instructions: float) -> Iterator[Schedule]:
-    """`start`, then one schedule after another, each by the change that saves most for its price."""
-    current: Schedule | None = start
-    for _ in range(_MOST_ROUNDS):
-        if current is None:
-            return
-        yield current
-        current = _best_next(current, most_instructions)
+@dataclass(frozen=True, eq=False)
+class _Trial:
+    schedule: Schedule
+    pressure: float
+
+    def beats(self, other: _Trial) -> bool:
+        """It is as fast, and the other is not clearly leaner."""
+        is_as_fast = self.schedule.instructions <= other.schedule.instructions + 1
+        return is_as_fast and self.pressure * (1 - _LEAST_GAIN) < other.pressure
 
 
-def _best_next(schedule: Schedule, most_instructions: float) -> Schedule | None:
-    def price(instructions: float) -> float:
-        return max(instructions, 0) / schedule.instructions + _FREE
+def leaner_schedules(start: Schedule, allowance: float) -> list[Schedule]:
+    """`start`, and schedules that need less RAM for at most `allowance` times its instructions.
 
+    The first descent always takes the change that saves most for its price. Later ones set out from
+    whichever schedules nothing has beaten, since a cheap change can use up the room for a better one.
+    """
+    first = _Trial(start, _pressure(start))
+    found, explored = [first], set()
+    trials = max(int(_EFFORT * min(max(allowance - 1, 0.1), 0.5)) // len(start.order), _LEAST_TRIALS)
+    current: _Trial | None = first
+    while current and trials > 0:
+        explored.add(current)
+        children = list(_children(current, start.instructions * allowance))
+        trials -= len(children) + 1
+        for child in children:
+            if not any(other.beats(child) for other in found):
+                found.append(child)
+        pool, origin = [child for child in children if not current.beats(child)], current
+        if not pool:
+            pool, origin = [trial for trial in found if trial not in explored], first
+        current = max(pool, key=partial(_worth, origin), default=None)
+    return [trial.schedule for trial in found]
+
+
+def _children(parent: _Trial, most_instructions: float) -> Iterator[_Trial]:
+    schedule = parent.schedule
     changes = sorted(
         _changes(schedule, most_instructions - schedule.instructions),
-        key=lambda c: -c.gain / price(c.instructions),
+        key=lambda change: -change.gain / (change.instructions / schedule.instructions + _FREE),
     )
-    best, best_worth, pressure = None, 0.0, _pressure(schedule)
-    for trial, change in enumerate(changes[: 3 * _TRIALS_A_ROUND]):
-        if best and trial >= _TRIALS_A_ROUND:
-            break
+    for change in changes[:_TRIALS_A_SCHEDULE]:
         changed = run_tasks(change.apply(schedule.tasks), schedule.results)
-        gain = 1 - _pressure(changed) / pressure
-        worth = gain / price(changed.instructions - schedule.instructions)
-        if gain >= _LEAST_GAIN and worth > best_worth:
-            best, best_worth = changed, worth
-    return best
+        yield _Trial(changed, _pressure(changed))
+
+
+def _worth(origin: _Trial, trial: _Trial) -> float:
+    price = max(trial.schedule.instructions / origin.schedule.instructions - 1, 0) + _FREE
+    return (1 - trial.pressure / origin.pressure) / price
 
 
 def _pressure(schedule: Schedule) -> float:

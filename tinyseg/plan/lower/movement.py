@@ -73,7 +73,7 @@ def lower_strided_slice(builder: Builder, node: Node) -> View:
     bounds = zip(*(tensor.values.tolist() for tensor in node.inputs[1:]), strict=True)
     for axis, (begin, end, stride) in enumerate(bounds):
         begins, ends, shrinks = (
-            node.options[f"{mask}_mask"] >> axis & 1 for mask in ("begin", "end", "shrink_axis")
+            node.options.get(f"{mask}_mask", 0) >> axis & 1 for mask in ("begin", "end", "shrink_axis")
         )
         taken = indices[axis][None if begins else begin : None if ends or shrinks else end : stride]
         indices[axis] = taken[:1] if shrinks else taken
