@@ -1,5 +1,5 @@
-/* The inner loops of both convolutions for Helium. ts_conv.c and ts_depthwise.c have the same
- * functions in C. Only q0-q3 may be used without saving them. */
+/* The inner loops of both convolutions for Helium. ts_conv.c, ts_multiply.c and ts_depthwise.c have
+ * the same functions in C. Only q0-q3 may be used without saving them. */
 #include "ts_core.h"
 #if TS_HELIUM
 

@@ -37,7 +37,7 @@ void ts_lookup(const void *parameters, const ts_call *call) {
 
 /* ---- Two operands ---- */
 
-typedef enum { ADD_LINEAR, ADD, MULTIPLY_SHORT, MULTIPLY, PRELU } operation;
+typedef enum { ADD_LINEAR_22, ADD_LINEAR, ADD, MULTIPLY_SHORT, MULTIPLY, PRELU } operation;
 
 TS_INLINE ts_lanes rescale_operand(ts_lanes x, ts_scale scale) {
     return ts_rescale(x * (1 << 20), ts_lanes_of(scale.multiplier), ts_lanes_of(scale.shift));
@@ -48,9 +48,9 @@ TS_INLINE ts_lanes either(ts_lanes test, int32_t if_negative, int32_t otherwise)
 }
 
 TS_INLINE ts_lanes combine(operation op, const ts_binary_parameters *p, ts_lanes a, ts_lanes b) {
-    if (op == ADD_LINEAR) {
+    if (op == ADD_LINEAR_22 || op == ADD_LINEAR) {
         const ts_lanes sum = ts_add_product(ts_lanes_of(p->out.addend), a, p->a.multiplier);
-        return ts_narrow(ts_add_product(sum, b, p->b.multiplier), ts_lanes_of(22));
+        return ts_narrow(ts_add_product(sum, b, p->b.multiplier), ts_lanes_of(op == ADD_LINEAR ? p->out.shift : 22));
     }
     a = a - p->a_zero, b = b - p->b_zero;
     if (op == ADD) {
@@ -73,7 +73,7 @@ TS_INLINE void combine_rows(operation op, const ts_binary_parameters *parameters
         int8_t *out = call->out + done;
         int left = ts_min(parameters->chunk, parameters->size - done);
 #define COMBINE(at, some) ts_store_low_bytes(out + (at), combine(op, &p, ts_widen(a + (at)), ts_widen(b + (at))), some)
-        if (op == ADD_LINEAR || op == MULTIPLY_SHORT)
+        if (op == ADD_LINEAR_22 || op == ADD_LINEAR || op == MULTIPLY_SHORT)
             for (; left >= 8; left -= 8, a += 8, b += 8, out += 8) {
                 TS_UNROLL(8)
                 for (int at = 0; at < 8; at += TS_LANES) COMBINE(at, TS_LANES);
@@ -84,7 +84,12 @@ TS_INLINE void combine_rows(operation op, const ts_binary_parameters *parameters
     if (parameters->clamp.size) ts_clamp_row(&parameters->clamp, call->out);
 }
 
-void ts_add_linear(const void *parameters, const ts_call *call) { combine_rows(ADD_LINEAR, parameters, call); }
+/* A constant shift is part of the saturating instruction. */
+void ts_add_linear(const void *parameters, const ts_call *call) {
+    if (((const ts_binary_parameters *)parameters)->out.shift == 22) combine_rows(ADD_LINEAR_22, parameters, call);
+    else combine_rows(ADD_LINEAR, parameters, call);
+}
+
 void ts_add(const void *parameters, const ts_call *call) { combine_rows(ADD, parameters, call); }
 void ts_prelu(const void *parameters, const ts_call *call) { combine_rows(PRELU, parameters, call); }
 

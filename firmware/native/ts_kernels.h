@@ -82,6 +82,15 @@ ts_multiply ts_multiply_plain;
 /* For each four channels: `depth` x 4 x 16 bytes, then ts_quad_scales. */
 ts_multiply ts_multiply_bytes;
 
+/* Winograd's F(2, 3) along the row. Input columns a, b, c, d and kernel columns l, m, r give two pixels:
+ *   plus = (b + c)(l + m + r), minus = (b - c)(l - m + r)
+ *   second = (plus + minus) / 2 + (d - b) r, first = (plus - minus) / 2 + (a - c) l
+ * That is four products in place of six, and exact in integers. A patch is the four bracketed columns, each
+ * `depth` deep. Weights for each two channels: their doubled biases, the two sums as int16 pairs of each
+ * channel in turn, then r and l, each mixed and followed by the two ts_scale. */
+ts_multiply ts_winograd_transform;
+ts_multiply ts_winograd_rectified2, ts_winograd_rectified3, ts_winograd_signed2, ts_winograd_signed3;
+
 typedef struct {
     ts_multiply *multiply;
     const int32_t *weights;
@@ -96,17 +105,22 @@ typedef struct {
 
 /* A plain convolution. A grouped one has a part for each group, a transposed one for each phase. */
 typedef struct {
-    ts_gather *gather; /* NULL where the input row is already a row of patches. */
+    ts_gather *gather;                      /* NULL where the input row is already a row of patches. */
+    void (*transform)(const ts_tile *tile); /* NULL, or what turns the gathered columns into patches. */
     const ts_conv_source *sources;
     const ts_conv_block *blocks;
     int32_t source_count, block_count;
-    int32_t in_width, first_x, stride;
-    int32_t passes, dilation; /* A dilated kernel gathers each of its columns in a pass of its own. */
-    int32_t gap;              /* Input pixels from one gathered column to the next. */
+    int32_t in_width, first_x;
+    int32_t stride;           /* Input pixels from one patch to the next. */
+    int32_t passes, dilation; /* Where patches cannot overlap, each of their columns is a pass of its own. */
+    int32_t gap;              /* Input pixels from one column of a pass to the next. */
     int32_t advance, window;  /* Columns of a pass from one patch to the next, and in a patch. */
-    int32_t column_bytes, depth;
-    int32_t lanes, lane_length, second_lane, third_lane;
-    int32_t chunk; /* Pixels of each lane to gather at once. */
+    int32_t column_bytes;
+    int32_t group_bytes; /* From one column of a pass to the next. */
+    int32_t depth;
+    int32_t lanes, lane_length;
+    int32_t second_x, third_x, second_out, third_out; /* Where those lanes start, from the first. */
+    int32_t chunk;                                    /* Patches of each lane to gather at once. */
     int32_t sums_offset;
     int32_t out_offset, out_step;
 } ts_conv_part;
@@ -197,7 +211,7 @@ typedef struct {
 } ts_softmax_parameters;
 
 ts_kernel ts_input, ts_lookup, ts_softmax;
-/* (a * a.multiplier + b * b.multiplier + out.addend) >> 22, which the planner has tried on every pair. */
+/* (a * a.multiplier + b * b.multiplier + out.addend) >> out.shift, which the planner has tried on every pair. */
 ts_kernel ts_add_linear;
 /* TFLite's own steps. b.addend is -1 to subtract, and 1 to add. */
 ts_kernel ts_add;

@@ -88,7 +88,7 @@ def render_native(plan: NativePlan) -> dict[str, str]:
 
 
 def _section(writer: _Writer, entry: Entry, name: str) -> _Section:
-    work = entry.layer.work
+    work = entry.work
     layer = Struct(
         "ts_layer",
         {

@@ -34,7 +34,7 @@ OPERATORS = {
     "AVERAGE_POOL_2D": Operator("Pool2DOptions", "AveragePool2D", "shared"),
     "CONCATENATION": Operator("ConcatenationOptions", "Concatenation", "shared", _ANY),
     "CONV_2D": Operator("Conv2DOptions", "Conv2D", "own", version=3),
-    "DEPTH_TO_SPACE": Operator("DepthToSpaceOptions", "DepthToSpace", "shared"),
+    "DEPTH_TO_SPACE": Operator("DepthToSpaceOptions", "DepthToSpace", "shared", version=1),
     "DEPTHWISE_CONV_2D": Operator("DepthwiseConv2DOptions", "DepthwiseConv2D", "own", version=3),
     "FULLY_CONNECTED": Operator("FullyConnectedOptions", "FullyConnected", "own", version=4),
     "HARD_SWISH": Operator(None, "HardSwish", "own", version=1),

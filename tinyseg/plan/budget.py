@@ -146,7 +146,8 @@ def make_budget(
     """Stack and state take from the room, but only a plan tells their size: a wrong guess means a second."""
     require_choice("runtime", runtime, RUNTIMES)
     graph = for_mask(graph) if options.output == "mask" else graph
-    job = Job(graph, options.output, pixels, board.core.kernels, {}, options.goal)
+    flash_room = board.flash.size - DEMO_CODE_BYTES - LEAST_TEST_IMAGE_BYTES
+    job = Job(graph, options.output, pixels, board.core.kernels, {}, options.goal, flash_room)
     budget = _plan_beside(_FIRST_GUESS_OF_STACK_AND_STATE, job, board, runtime, options)
     if budget.fits_ram:
         return budget

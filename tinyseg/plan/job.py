@@ -26,6 +26,8 @@ class Job:
     room: Mapping[str, int]
     """The bytes of each RAM bank that the workspace may take, fastest bank first."""
     goal: Goal = "balanced"
+    flash_room: int = 2**31
+    """The flash that the library may take."""
 
     @property
     def image_bytes(self) -> int:

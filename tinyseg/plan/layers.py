@@ -37,9 +37,14 @@ class Struct:
             for item in value if isinstance(value, list) else [value]:
                 yield from item.walk() if isinstance(item, Struct) else [item]
 
+    @property
+    def functions(self) -> set[Function]:
+        return {item for item in self.walk() if isinstance(item, Function)}
+
 
 def struct(type: str, /, **fields: int | Function | np.ndarray | Struct | list[Struct] | None) -> Struct:
-    return Struct(type, {name: value for name, value in fields.items() if value is not None})
+    """Every field must be given, so that its size is known. None is a null pointer."""
+    return Struct(type, {name: 0 if value is None else value for name, value in fields.items()})
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,6 +77,8 @@ class Work:
     instructions: float
     scratch_bytes: int = 0
     macs: float = 0
+    larger: Work | None = None
+    """Gives the same bytes from more flash, perhaps sooner."""
 
 
 @dataclass(frozen=True, eq=False)

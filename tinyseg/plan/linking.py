@@ -9,7 +9,18 @@ import numpy as np
 
 from tinyseg.errors import TinysegError
 from tinyseg.plan.job import Job
-from tinyseg.plan.layers import PADDING_ROW, READ_SLACK, Function, Layer, Program, Read, Rows, Struct, struct
+from tinyseg.plan.layers import (
+    PADDING_ROW,
+    READ_SLACK,
+    Function,
+    Layer,
+    Program,
+    Read,
+    Rows,
+    Struct,
+    Work,
+    struct,
+)
 from tinyseg.plan.lower.tables import input_parameters
 from tinyseg.plan.placement import Placement
 from tinyseg.plan.schedule import Schedule
@@ -26,6 +37,7 @@ class Entry:
 
     task: int
     layer: Layer
+    work: Work
     is_repeat: bool
     slots: np.ndarray
     rows: np.ndarray
@@ -49,17 +61,9 @@ class Linked:
     def most_reads(self) -> int:
         return max(len(entry.reads) for entry in self.entries)
 
-    def walk(self) -> list[object]:
-        """Every constant once, as the generated source has them. Equal arrays are one."""
-        structs = [self.raw_input, *(s for e in self.entries for s in e.reads)]
-        structs += [entry.layer.work.parameters for entry in self.entries if not entry.is_repeat]
-        items = [item for each in structs for item in each.walk()]
-        items += [
-            self.constants,
-            *(a for e in self.entries for a in (e.slots, e.rows, Function(e.layer.work.kernel))),
-        ]
-        arrays = {array_key(item): item for item in items if isinstance(item, np.ndarray)}
-        return [*arrays.values(), *(item for item in items if not isinstance(item, np.ndarray))]
+    @property
+    def functions(self) -> set[Function]:
+        return {f for e in self.entries for f in (Function(e.work.kernel), *e.work.parameters.functions)}
 
 
 def array_key(values: np.ndarray) -> tuple[str, bytes]:
@@ -85,7 +89,9 @@ def link(job: Job, program: Program, schedule: Schedule, placement: Placement) -
         reads = [_read(read, sources, padding_slots) for read in layer.reads]
         steps[times, 0], steps[times, 1] = len(entries), layer.steps[: len(times)]
         is_repeat = bool(entries) and entries[-1].layer is layer
-        entries.append(Entry(index, layer, is_repeat, slots[index], np.array(layer.writes, np.int16), reads))
+        entries.append(
+            Entry(index, layer, layer.work, is_repeat, slots[index], np.array(layer.writes, np.int16), reads)
+        )
     raw_input = input_parameters(job.graph.input, None)
     return Linked(tuple(entries), steps, constants, raw_input, running.index(schedule.results[1]))
 

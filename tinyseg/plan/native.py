@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from tinyseg.graph import Tensor
+from tinyseg.graph.tflite import serialize_tflite
 from tinyseg.plan.job import Footprint, Job, LayerCost
+from tinyseg.plan.layers import Layer
 from tinyseg.plan.linking import Linked, link
 from tinyseg.plan.lower import checked_logits, lower
-from tinyseg.plan.native_sizes import flash_bytes, stack_bytes, weight_bytes
+from tinyseg.plan.native_sizes import flash_bytes, growth_bytes, stack_bytes, weight_bytes
 from tinyseg.plan.placement import Placement, place, scratch_bytes
 from tinyseg.plan.schedule import Schedule, first_schedule
 from tinyseg.plan.search import leaner_schedules
@@ -20,6 +23,9 @@ _ALLOWANCE = {"speed": 1.0, "balanced": 1.15, "ram": 3.0}
 _ALLOWANCES_TO_FIT = (1.15, 1.5, 3.0)
 # A schedule must save this share of its RAM for each share of instructions that it adds.
 _WORTH = {"speed": 0.0, "balanced": 0.5, "ram": 0.05}
+# Unless the goal is speed, the library stays below the .tflite file plus this: less than an interpreter takes.
+_FLASH_BEYOND_MODEL = 40 * 1024
+_LEAST_INSTRUCTIONS_A_FLASH_BYTE = 20
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,15 +40,16 @@ class NativePlan:
 def plan_native(job: Job) -> NativePlan:
     program = lower(job)
     schedule, placement = _choose(first_schedule(program), job)
-    linked = link(job, program, schedule, placement)
+    linked = _spend_flash(link(job, program, schedule, placement), schedule, job)
+    layers = tuple(_layer_costs(schedule, linked, placement.scratch_bytes))
     footprint = Footprint(
         blocks=placement.blocks,
         state_bytes=4 * len(placement.blocks),
         stack_bytes=stack_bytes(linked, len(placement.blocks)),
         flash_bytes=flash_bytes(linked, job.kernels),
-        layers=tuple(_layer_costs(schedule, linked, placement.scratch_bytes)),
+        layers=layers,
         peak=_peak(schedule, placement.scratch_bytes),
-        instructions_estimate=round(schedule.instructions),
+        instructions_estimate=sum(layer.instructions_estimate or 0 for layer in layers),
     )
     return NativePlan(schedule, placement, linked, checked_logits(job), footprint)
 
@@ -65,6 +72,37 @@ def _choose(fastest: Schedule, job: Job) -> tuple[Schedule, Placement]:
     return chosen, placement
 
 
+def _spend_flash(linked: Linked, schedule: Schedule, job: Job) -> Linked:
+    """Switches layers to their larger, faster form, best bargain first, for as long as the flash lasts."""
+    saved: Counter[Layer] = Counter()
+    for entry in linked.entries:
+        if larger := entry.work.larger:
+            saved[entry.layer] += round(
+                (entry.work.instructions - larger.instructions) * len(schedule.times[entry.task])
+            )
+    if not saved:
+        return linked
+    # The plan must not depend on the pixel table, so a whole one is always set aside.
+    spare = job.flash_room
+    if job.goal != "speed":
+        spare = min(spare, len(serialize_tflite(job.graph)) + _FLASH_BEYOND_MODEL)
+    spare -= flash_bytes(linked, job.kernels) - weight_bytes(linked.entries[0].work.parameters)
+    spare -= 260 * job.graph.input.hwc[2]
+    present, chosen = linked.functions, set()
+    for layer in sorted(
+        saved, key=lambda each: -saved[each] / max(growth_bytes(each.work, present, job.kernels), 1)
+    ):
+        price = growth_bytes(layer.work, present, job.kernels)
+        if price <= spare and saved[layer] > _LEAST_INSTRUCTIONS_A_FLASH_BYTE * max(price, 0):
+            assert layer.work.larger
+            spare, present = spare - price, present | layer.work.larger.parameters.functions
+            chosen.add(layer)
+    entries = (
+        replace(e, work=e.work.larger) if e.layer in chosen and e.work.larger else e for e in linked.entries
+    )
+    return replace(linked, entries=tuple(entries))
+
+
 def _layer_costs(schedule: Schedule, linked: Linked, scratch: int) -> Iterator[LayerCost]:
     for entry in linked.entries:
         flow, times = schedule.tasks[entry.task].flow, schedule.times[entry.task]
@@ -74,9 +112,11 @@ def _layer_costs(schedule: Schedule, linked: Linked, scratch: int) -> Iterator[L
             op=layer.node.op if layer.node else "INPUT",
             shape=layer.shape,
             macs=round(layer.work.macs * len(times)),
-            weight_bytes=0 if entry.is_repeat else weight_bytes(layer.work.parameters),
+            weight_bytes=0 if entry.is_repeat else weight_bytes(entry.work.parameters),
             live_bytes=scratch + int(schedule.live_bytes[times].max()),
-            instructions_estimate=round(flow.step_instructions * len(times)),
+            instructions_estimate=round(
+                (flow.step_instructions - layer.work.instructions + entry.work.instructions) * len(times)
+            ),
         )
 
 

@@ -11,6 +11,10 @@ from tinyseg.plan.job import BLOCK_ALIGNMENT
 from tinyseg.plan.layers import READ_SLACK, round_up
 from tinyseg.plan.schedule import Schedule
 
+_WINDOW_ROWS = 4
+_SPARE_TO_SORT = 1.25
+"""Keeping busy rows apart packs less tightly, so it needs this much more room than the peak."""
+
 
 @dataclass(frozen=True, eq=False)
 class Placement:
@@ -26,24 +30,38 @@ class Placement:
 
 
 def scratch_bytes(schedule: Schedule) -> int:
-    return round_up(max(task.flow.layer.work.scratch_bytes for task in schedule.tasks), BLOCK_ALIGNMENT)
+    """Enough for either form of each layer."""
+    works = [
+        work
+        for task in schedule.tasks
+        for work in (task.flow.layer.work, task.flow.layer.work.larger)
+        if work
+    ]
+    return round_up(max(work.scratch_bytes for work in works), BLOCK_ALIGNMENT)
 
 
 def place(schedule: Schedule, room: Mapping[str, int]) -> Placement:
-    """Rows that wait long are packed first, at the bottom. The busy ones above them get the fastest bank."""
+    """Over several banks, rows that wait are packed at the bottom, and the busy ones above get the fastest."""
     counts = list(map(len, schedule.births))
     sizes = np.repeat([task.flow.row_bytes for task in schedule.tasks], counts)
     births, deaths = np.concatenate(schedule.births), np.concatenate(schedule.deaths)
-    waits = np.repeat(
-        [np.mean(d - b) if len(b) else 0 for b, d in zip(schedule.births, schedule.deaths, strict=True)],
-        counts,
-    )
-    orders = np.lexsort((births, -sizes, -np.floor(np.log2(waits + 1) / 2))), np.lexsort((births, -sizes))
+    octaves = np.frexp(sizes)[1]
+    orders = [np.lexsort((births, -sizes)), np.lexsort((-deaths, -sizes)), np.lexsort((births, -octaves))]
+    if schedule.peak_bytes > next(iter(room.values())) and schedule.peak_bytes * _SPARE_TO_SORT < sum(
+        room.values()
+    ):
+        is_busy = np.repeat(list(map(_is_busy, schedule.births, schedule.deaths)), counts)
+        orders = [order[np.argsort(is_busy[order], kind="stable")] for order in orders]
     starts = min((_pack(order, sizes, births, deaths) for order in orders), key=lambda s: (s + sizes).max())
     scratch = scratch_bytes(schedule)
     blocks, row_blocks, row_offsets = _deal(starts, sizes, scratch, room)
     cuts = np.cumsum(counts)[:-1]
     return Placement(blocks, scratch, np.split(row_blocks, cuts), np.split(row_offsets, cuts))
+
+
+def _is_busy(births: np.ndarray, deaths: np.ndarray) -> bool:
+    """Whether a task keeps only a window of rows, on average."""
+    return not len(births) or (deaths - births).sum() < _WINDOW_ROWS * (deaths.max() - births[0] + 1)
 
 
 def _pack(order: np.ndarray, sizes: np.ndarray, births: np.ndarray, deaths: np.ndarray) -> np.ndarray:

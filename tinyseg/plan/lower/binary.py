@@ -16,7 +16,7 @@ from tinyseg.plan.lower.views import Builder, View, clamp_struct, constant_view
 _CHUNK_BYTES = 192
 """An operand that is the same all along the row is repeated to about this length."""
 _ADD_HEADROOM = 20
-_LINEAR_SHIFT = 22
+_LINEAR_SHIFTS = (22, 21, 20, 19)
 _NUDGES = sorted(product(range(-3, 4), repeat=2), key=lambda pair: math.hypot(*pair))
 
 
@@ -72,7 +72,7 @@ def _operand(builder: Builder, tensor: Tensor, output: Tensor, chunk_pixels: int
 
 def _product(node: Node) -> _Arithmetic:
     scale = Scale.of(node.inputs[0].scale * node.inputs[1].scale / node.output.scale)
-    form, cost = (SIGNED, (11.7, 3.3)) if scale.has_short_form else (ANY, (24, 6))
+    form, cost = (SIGNED, (11.7, 3.9)) if scale.has_short_form else (ANY, (24, 6))
     out = scale.struct(form, node.output.zero_point)
     return _Arithmetic("ts_multiply_rows", out, out, out, cost, form)
 
@@ -94,22 +94,24 @@ def _sum(node: Node) -> _Arithmetic:
     sums = first.apply((values - a.zero_point) << _ADD_HEADROOM)[:, None]
     sums = sums + sign * second.apply((values - b.zero_point) << _ADD_HEADROOM)
     slopes = a.scale / node.output.scale, sign * b.scale / node.output.scale
-    if linear := _fit_linear(last.apply(sums) + node.output.zero_point, slopes, activation_limits(node)):
-        terms = (
-            struct("ts_scale", multiplier=m, addend=linear[2], shift=_LINEAR_SHIFT) for m in (*linear[:2], 0)
-        )
-        return _Arithmetic("ts_add_linear", *terms, instructions=(6.7, 2.5))  # type: ignore[misc]
+    results, limits = last.apply(sums) + node.output.zero_point, activation_limits(node)
+    for shift in _LINEAR_SHIFTS:
+        if linear := _fit_linear(results, slopes, limits, shift):
+            x, y, out = (
+                struct("ts_scale", multiplier=m, addend=linear[2], shift=shift) for m in (*linear[:2], 0)
+            )
+            return _Arithmetic("ts_add_linear", x, y, out, (7.6, 2.9))
     out = last.struct(ANY, node.output.zero_point)
-    return _Arithmetic("ts_add", first.struct(), second.struct(ANY, sign), out, (42, 9))
+    return _Arithmetic("ts_add", first.struct(), second.struct(ANY, sign), out, (53, 14))
 
 
 def _fit_linear(
-    results: np.ndarray, slopes: tuple[float, float], limits: tuple[int, int]
+    results: np.ndarray, slopes: tuple[float, float], limits: tuple[int, int], shift: int
 ) -> tuple[int, int, int] | None:
-    """A, B and C for which (a * A + b * B + C) >> 22 is, once clamped, the result of every pair (a, b)."""
-    one, values = 2**_LINEAR_SHIFT, np.arange(-128, 128, dtype=np.int64)
+    """A, B and C for which (a * A + b * B + C) >> shift is, once clamped, the result of every pair (a, b)."""
+    one, values = 2**shift, np.arange(-128, 128, dtype=np.int64)
     guess = [round(slope * one) for slope in slopes]
-    if sum(map(abs, guess)) * 255 >= 2**32:
+    if np.abs(results).max() * one >= 2**31 or results.min() >= limits[1] or results.max() <= limits[0]:
         return None
     results = np.clip(results, *limits)
     least = results * one - values[:, None] * guess[0] - values * guess[1]

@@ -11,7 +11,7 @@ import numpy as np
 from tinyseg.plan.layers import READ_SLACK, Function, Struct, Work, round_up, struct
 from tinyseg.plan.lower.packing import sixteens
 from tinyseg.plan.lower.scales import ANY, SIGNED, Filters, as_words, in_groups, records
-from tinyseg.plan.lower.views import Builder, View, clamp_struct
+from tinyseg.plan.lower.views import Builder, Part, View, clamp_struct
 from tinyseg.plan.lower.windows import Axis
 
 
@@ -44,7 +44,7 @@ def lower_depthwise(builder: Builder, view: View, filters: Filters, down: Axis, 
     if len(filters) > channels:
         repeated = np.arange(len(filters)) * channels // len(filters)
         view = builder.rearrange(view, range(height), range(width), repeated.tolist())
-    results = []
+    results: list[Part] = []
     for part, held in view.placed_parts():
         some = filters[held]
         spans = list(_spans(across, width, part.pitch, len(some), int(some.forms.max())))

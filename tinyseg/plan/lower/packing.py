@@ -16,6 +16,7 @@ _BLOCK_BYTES = 8192
 # The second channel of a mixed pair is summed times 256, and in the rectified form shifted 7 bits further.
 _LARGEST_MIXED_SUM = 2**23 - 1
 _LONGEST_MIXED_SHIFT = 16
+_FORM_NAMES = {RECTIFIED: "rectified", SIGNED: "signed"}
 
 
 @dataclass(frozen=True)
@@ -33,7 +34,7 @@ def pair_order(channels: int) -> list[int]:
 
 
 def patch_weights(filters: Filters, sources: Sequence[slice], paired: bool) -> np.ndarray:
-    """[channel, tap], with taps by column, then source, then row, then channel."""
+    """[channel, column, tap], with a column's taps by source, then row, then channel."""
     columns = []
     for channels in sources:
         weights = filters.weights[..., channels].transpose(0, 2, 1, 3)
@@ -41,46 +42,91 @@ def patch_weights(filters: Filters, sources: Sequence[slice], paired: bool) -> n
             order = pair_order(weights.shape[3])
             weights = in_groups(weights, 4, axis=3).reshape(*weights.shape[:3], -1)[..., order]
         columns.append(weights.reshape(*weights.shape[:2], -1))
-    return np.concatenate(columns, axis=2).reshape(len(filters), -1)
+    return np.concatenate(columns, axis=2)
 
 
-def pair_blocks(filters: Filters, taps: np.ndarray, lanes: int) -> Iterator[Block]:
+@dataclass(frozen=True, eq=False)
+class _Run:
+    """Consecutive pairs of channels that one inner loop serves."""
+
+    channels: np.ndarray
+    """[pair, 2]"""
+    form: int
+    is_mixed: bool
+
+    def block(self, function: str, weights: np.ndarray, a_pair: float) -> Block:
+        first, last = int(self.channels[0, 0]), int(self.channels[-1, 1])
+        struct = _block(function, weights, first, last - first + 1, self.form)
+        return Block(struct, a_pair * len(self.channels) + 14, needs_sums=not self.is_mixed)
+
+
+def _runs(filters: Filters, taps: np.ndarray, bytes_a_pair: int) -> Iterator[_Run]:
     """An odd last channel shares its pair with the channel before it, which is simply written twice."""
     count = len(filters)
     firsts = np.minimum(np.arange(0, count, 2), max(count - 2, 0))
     pairs = np.stack([firsts, np.minimum(firsts + 1, count - 1)], axis=1)
-    taps = in_groups(taps, 4, axis=1).reshape(count, -1)
     forms = filters.forms[pairs].max(axis=1)
-    mixed = 256 * taps[pairs[:, 1]] + taps[firsts]
-    can_mix = (forms != ANY) & (mixed.min(axis=1) >= -(2**15)) & (count > 1)
+    can_mix = (forms != ANY) & (_mixed(taps[pairs]).min(axis=1) >= -(2**15)) & (count > 1)
     can_mix &= np.abs(filters.sum_range).max(axis=0)[pairs[:, 1]] <= _LARGEST_MIXED_SUM
     forms[can_mix & (filters.scale.shift[pairs[:, 1]] > _LONGEST_MIXED_SHIFT)] = SIGNED
-    per_block = max(_BLOCK_BYTES // (2 * taps.shape[1] + 32), 1)
-    depth = taps.shape[1] // 4
+    a_block = max(_BLOCK_BYTES // bytes_a_pair, 1)
 
-    def kind(pair: int) -> tuple[bool, int, int, int]:
-        return bool(can_mix[pair]), int(forms[pair]), pair // per_block, firsts[pair] % 2
+    def kind(pair: int) -> tuple[int, bool, int, int]:
+        return int(forms[pair]), bool(can_mix[pair]), pair // a_block, firsts[pair] % 2
 
-    for (is_mixed, form, _, _), group in groupby(range(len(pairs)), kind):
-        chosen = list(group)
-        both = filters[pairs[chosen].ravel()]
-        if is_mixed:
-            name = f"ts_multiply_{'rectified' if form == RECTIFIED else 'signed'}{lanes}"
-            weights = _mixed_records(both, mixed[chosen], form)
-            cost = depth * (5.06 * lanes + 2.04) + 10 + lanes * (10 if form == RECTIFIED else 13)
-        else:
-            name, weights = "ts_multiply_plain", _plain_records(both, taps[pairs[chosen]], form)
-            cost = depth * (5.06 * lanes + 5) + 30 + lanes * (50 if form == ANY else 26)
-        channels = min(2 * len(chosen), count)
-        block = _block(name, weights, int(firsts[chosen[0]]), channels, form)
-        yield Block(block, cost * len(chosen) + 14, not is_mixed)
+    for (form, is_mixed, _, _), group in groupby(range(len(pairs)), kind):
+        yield _Run(pairs[list(group)], form, is_mixed)
 
 
-def _mixed_records(both: Filters, mixed: np.ndarray, form: int) -> np.ndarray:
-    bias = both.folded_bias
+def _mixed(pairs: np.ndarray) -> np.ndarray:
+    return 256 * pairs[:, 1] + pairs[:, 0]
+
+
+def _mixed_scales(both: Filters, form: int) -> np.ndarray:
     scales = np.stack([both.scale.multiplier, both.scale.addend(form, both.output_zero), both.scale.shift], 1)
     second = scales[1::2] * (1, 128, 1) + (0, 64, 7) if form == RECTIFIED else scales[1::2]
-    return records(bias[::2], 256 * bias[1::2] + bias[::2], as_words(mixed, "<i2"), scales[::2], second)
+    return np.column_stack([scales[::2], second])
+
+
+def pair_blocks(filters: Filters, taps: np.ndarray, lanes: int) -> Iterator[Block]:
+    taps = in_groups(taps, 4, axis=1).reshape(len(filters), -1)
+    depth = taps.shape[1] // 4
+    for run in _runs(filters, taps, 8 * depth + 32):
+        both, pairs = filters[run.channels.ravel()], taps[run.channels]
+        if run.is_mixed:
+            bias = both.folded_bias.reshape(-1, 2)
+            weights = records(
+                bias[:, 0], _mixed(bias), as_words(_mixed(pairs), "<i2"), _mixed_scales(both, run.form)
+            )
+            cost = depth * (5.06 * lanes + 2.04) + 10 + lanes * (10 + 3 * run.form)
+            yield run.block(f"ts_multiply_{_FORM_NAMES[run.form]}{lanes}", weights, cost)
+        else:
+            cost = depth * (5.06 * lanes + 5) + 30 + lanes * (50 if run.form == ANY else 26)
+            yield run.block("ts_multiply_plain", _plain_records(both, pairs, run.form), cost)
+
+
+def winograd_blocks(filters: Filters, columns: np.ndarray, lanes: int) -> list[Block]:
+    """Nothing unless every pair can be mixed, and twice any partial sum fits 32 bits."""
+    columns = in_groups(columns, 4, axis=2).reshape(len(filters), 3, -1)
+    depth = columns.shape[2] // 4
+    runs = list(_runs(filters, columns.reshape(len(filters), -1), 48 * depth + 56))
+    largest = np.abs(filters.sum_range).max() + 255 * np.abs(columns).sum(axis=(1, 2)).max()
+    if largest >= 2**30 or not all(run.is_mixed for run in runs):
+        return []
+    blocks = []
+    for run in runs:
+        both = filters[run.channels.ravel()]
+        left, middle, right = np.moveaxis(columns[run.channels], 2, 0)
+        wide = (in_groups(left + sign * middle + right, 2, axis=2).transpose(0, 2, 1, 3) for sign in (1, -1))
+        scales = _mixed_scales(both, run.form)
+        weights = records(
+            2 * both.folded_bias.reshape(-1, 2),
+            *(as_words(each, "<i2") for each in wide),
+            *(words for each in (right, left) for words in (as_words(_mixed(each), "<i2"), scales)),
+        )
+        cost = depth * (20.3 * lanes + 6.7) + 30 + lanes * (27 + 6 * run.form)
+        blocks.append(run.block(f"ts_winograd_{_FORM_NAMES[run.form]}{lanes}", weights, cost))
+    return blocks
 
 
 def _plain_records(both: Filters, taps: np.ndarray, form: int) -> np.ndarray:

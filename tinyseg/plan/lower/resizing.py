@@ -62,6 +62,9 @@ def _interpolate(builder: Builder, node: Node, view: View, threshold: int | None
     (top, bottom, row_fractions, _), (left, right, fractions, step) = (
         bilinear_sources(node, a) for a in (0, 1)
     )
+    right = np.where(
+        fractions == 0, np.minimum(left + 1, view.width - 1), right
+    )  # Joins the interval after it.
     intervals = []
     for (first, second), group in groupby(range(width), lambda x: (int(left[x]), int(right[x]))):
         xs = list(group)
@@ -79,7 +82,7 @@ def _interpolate(builder: Builder, node: Node, view: View, threshold: int | None
     )
     reads = [builder.dense(view).read(rows.tolist()) for rows in (top, bottom)]
     if threshold is None:
-        cost = -(-channels // builder.by_core(1, 4)) * (20 + 17 * len(intervals) + 6 * width)
+        cost = -(-channels // builder.by_core(1, 4)) * (20 + 20 * len(intervals) + 7 * width)
         return builder.add(Work("ts_resize", parameters, cost), reads, node.output.hwc)
     cost = channels * (30 + 24 * len(intervals) + builder.by_core(8, 2.5) * width)
     work = Work("ts_resize_argmax", parameters, cost, 3 * round_up(width + 4, 16))

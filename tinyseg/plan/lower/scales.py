@@ -24,7 +24,7 @@ class Scale:
     shift: np.ndarray
 
     @classmethod
-    def of(cls, real: float | np.ndarray) -> Scale:
+    def of(cls, real: float | np.floating | np.ndarray) -> Scale:
         fraction, exponent = np.frexp(np.asarray(real, np.float64))
         multiplier = np.floor(fraction * 2**31 + 0.5).astype(np.int64)
         carry = multiplier >> 31

@@ -33,11 +33,17 @@ _EVERY_VALUE = np.arange(256).astype(np.int8)
 def input_parameters(tensor: Tensor, pixels: PixelTable | None) -> Struct:
     _, width, channels = tensor.hwc
     plain = PixelTable.centred(channels)
-    if pixels is None or (pixels.sources == plain.sources and np.array_equal(pixels.values, plain.values)):
-        return struct("ts_input_parameters", width=width, channels=channels, flip=-128 if pixels else 0)
-    sources = np.array(pixels.sources, np.int32)
+    flips = (
+        pixels is not None and pixels.sources == plain.sources and np.array_equal(pixels.values, plain.values)
+    )
+    table = None if flips else pixels
     return struct(
-        "ts_input_parameters", table=pixels.values.ravel(), sources=sources, width=width, channels=channels
+        "ts_input_parameters",
+        table=table.values.ravel() if table else None,
+        sources=np.array(table.sources, np.int32) if table else None,
+        width=width,
+        channels=channels,
+        flip=-128 * flips,
     )
 
 

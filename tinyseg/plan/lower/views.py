@@ -132,7 +132,8 @@ class Builder:
     def dense(self, view: View) -> Part:
         """The view with its channels side by side, copied if they are not."""
         if not view.is_dense and view not in self._dense:
-            self._dense[view] = self.rearrange(view, *map(range, view.shape))
+            ys, xs, cs = map(range, view.shape)
+            self._dense[view] = self.rearrange(view, ys, xs, cs)
         return self._dense.get(view, view).parts[0]
 
     def whole(self, view: View) -> Rows:
