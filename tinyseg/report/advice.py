@@ -18,7 +18,7 @@ def explain_misfit(budget: Budget, planned: Sequence[Budget]) -> str:
     """`planned` holds the budgets of all the runtimes that were asked for."""
     remedy = next(
         _remedies(budget, planned),
-        "No other option or listed board holds it: shrink the input or the network.",
+        "No one change of option or board is enough: shrink the input or the network.",
     )
     sentences = [f"{budget.runtime} does not fit {printable(budget.board.name)}.", *_excesses(budget), remedy]
     return "\n  ".join(sentences)

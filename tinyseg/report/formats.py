@@ -49,7 +49,7 @@ def _as_json(report: Report) -> str:
 
 def _as_markdown(report: Report) -> str:
     paragraphs = [f"### {_markdown(headline(report))}"]
-    paragraphs += (f"> {_markdown(problem)}" for problem in report.problems)
+    paragraphs += (f"> {_markdown(' '.join(problem.split()))}" for problem in report.problems)
     for table in overview_tables(report):
         paragraphs += [f"**{table.title}**", _markdown_table(table)]
     paragraphs += map(_markdown, _notes(report))
