@@ -18,6 +18,8 @@ _STRETCH = 1.1
 _SHIFT = 0.06
 _GAIN = 1.3
 _GAMMA = 1.4
+_SHORTEST_EPOCH = 10
+"""Steps. A tiny data set is repeated, or saving and validating would take longer than training."""
 
 
 def to_inputs(images: np.ndarray) -> Tensor:
@@ -35,7 +37,7 @@ class Batches:
     def __init__(self, split: Split, batch_size: int, flip: str, seed: int) -> None:
         self.images, self.masks = split.images, np.stack(split.masks)
         self.batch_size, self.flip, self.seed = batch_size, flip, seed
-        self.steps_per_epoch = math.ceil(len(self.images) / batch_size)
+        self.steps_per_epoch = max(math.ceil(len(self.images) / batch_size), _SHORTEST_EPOCH)
 
     def epoch(self, number: int, device: torch.device) -> Iterator[tuple[Tensor, Tensor]]:
         rng = np.random.default_rng([self.seed, number])
