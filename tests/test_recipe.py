@@ -5,7 +5,8 @@ import pytest
 
 from tinyseg.data.phantoms import write_phantoms
 from tinyseg.errors import TinysegError
-from tinyseg.recipe import Recipe, init_recipe, load_recipe, recipe_keys
+from tinyseg.recipe import Recipe, load_recipe, recipe_keys
+from tinyseg.recipe.starter import init_recipe
 
 ROOT = Path(__file__).parent.parent
 

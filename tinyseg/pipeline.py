@@ -16,7 +16,9 @@ from tinyseg.graph.load import load_int8
 from tinyseg.graph.pixels import PixelTable, costliest_table, pixel_table, stated_range
 from tinyseg.plan.budget import RUNTIMES, Budget, Options, Runtime, make_budget, require_choice
 from tinyseg.plan.job import Goal, Output
-from tinyseg.recipe import RECIPE_NAME, Firmware, Recipe, init_recipe, load_recipe
+from tinyseg.recipe import RECIPE_NAME, Recipe, load_recipe
+from tinyseg.recipe.firmware import Firmware
+from tinyseg.recipe.starter import init_recipe
 from tinyseg.report.formats import Format, format_report
 from tinyseg.report.summary import Report
 

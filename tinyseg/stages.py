@@ -28,7 +28,8 @@ from tinyseg.evaluate import predict_masks, score_graph
 from tinyseg.files import write_atomically
 from tinyseg.graph.tflite import read_tflite
 from tinyseg.progress import StageScore, show_result
-from tinyseg.recipe import Recipe, Section
+from tinyseg.recipe import Recipe
+from tinyseg.recipe.section import Section
 
 if TYPE_CHECKING:
     from tinyseg.trainer import Trainer

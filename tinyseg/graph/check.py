@@ -19,8 +19,8 @@ _ACTIVATIONS = ("NONE", "RELU", "RELU6", "RELU_N1_TO_1")
 def check_int8(graph: Graph) -> None:
     if graph.input.dtype != "int8" or not _has_one_range(graph.input):
         raise TinysegError(
-            f"The model's input is {graph.input.dtype}, and firmware needs a full int8 model. Quantise it with "
-            "int8 input and output, or train one with `tinyseg train`."
+            f"The model's input is {graph.input.dtype}, and firmware needs a full int8 model. Quantise it "
+            "with int8 input and output, or train one with `tinyseg train`."
         )
     if not graph.nodes:
         raise TinysegError("The model has no layers. Export it again.")

@@ -23,7 +23,7 @@ _ALLOWANCE = {"speed": 1.0, "balanced": 1.15, "ram": 3.0}
 _ALLOWANCES_TO_FIT = (1.15, 1.5, 3.0)
 # A schedule must save this share of its RAM for each share of instructions that it adds.
 _WORTH = {"speed": 0.0, "balanced": 0.5, "ram": 0.05}
-# Unless the goal is speed, the library stays below the .tflite file plus this: less than an interpreter takes.
+# Unless the goal is speed, the library stays below the .tflite file plus this. An interpreter takes more.
 _FLASH_BEYOND_MODEL = 40 * 1024
 _LEAST_INSTRUCTIONS_A_FLASH_BYTE = 20
 

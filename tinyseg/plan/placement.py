@@ -41,7 +41,7 @@ def scratch_bytes(schedule: Schedule) -> int:
 
 
 def place(schedule: Schedule, room: Mapping[str, int]) -> Placement:
-    """Over several banks, rows that wait are packed at the bottom, and the busy ones above get the fastest."""
+    """Over several banks, rows that wait are packed at the bottom, and busy ones above get the fastest."""
     counts = list(map(len, schedule.births))
     sizes = np.repeat([task.flow.row_bytes for task in schedule.tasks], counts)
     births, deaths = np.concatenate(schedule.births), np.concatenate(schedule.deaths)

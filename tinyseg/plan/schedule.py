@@ -33,7 +33,7 @@ class Flow:
     needs: tuple[list[int], ...]
     """For each input and step, how many steps of that input must be done."""
     last_reads: tuple[tuple[np.ndarray, np.ndarray], ...]
-    """For each input, the rows of it that are read (as indices into its `rows`) and the last step to do so."""
+    """For each input, the rows that are read (as indices into its `rows`) and the last step to do so."""
 
     @cached_property
     def step_instructions(self) -> float:

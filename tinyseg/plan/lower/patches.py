@@ -144,7 +144,7 @@ def _part(conv: Convolution, walk: _Walk, lanes: int, depth: int, blocks: list[p
 
 
 def _sources(conv: Convolution, lanes: int) -> tuple[list[Struct], list[int]]:
-    """A ts_conv_source for each kernel row of each part of the input, and the bytes that it adds to a column."""
+    """A ts_conv_source for each kernel row of each part of the input, and its bytes in a column."""
     height = conv.filters.weights.shape[1]
     rows = [
         (conv.first_read + index * conv.reads_a_source + row, part)

@@ -1,0 +1,94 @@
+"""A whole recipe, and reading one from its TOML file."""
+
+from __future__ import annotations
+
+import difflib
+import tomllib
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, Literal
+
+from pydantic import (
+    PrivateAttr,
+    ValidationError,
+)
+
+from tinyseg.errors import TinysegError
+from tinyseg.recipe.data import Data
+from tinyseg.recipe.firmware import Firmware
+from tinyseg.recipe.model import Input, Prune, Student, Teacher, Training
+from tinyseg.recipe.quantize import Quantize
+from tinyseg.recipe.section import Section
+
+RECIPE_NAME = "tinyseg.toml"
+
+
+class Recipe(Section):
+    version: Literal[1] = 1
+    data: Data = Data()
+    input: Input = Input()
+    training: Training = Training()
+    teacher: Teacher = Teacher()
+    student: Student = Student()
+    prune: Prune = Prune()
+    quantize: Quantize = Quantize()
+    firmware: Firmware = Firmware()
+    _folder: Path = PrivateAttr(Path())
+
+    def model_post_init(self, context: Path | None) -> None:
+        self._folder = context or Path.cwd()
+
+    @property
+    def work_folder(self) -> Path:
+        """Where the stages keep their results: beside the recipe file."""
+        return self._folder / ".tinyseg"
+
+
+def load_recipe(path: Path | str) -> Recipe:
+    path = Path(path)
+    try:
+        table = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+        return Recipe.model_validate(table, context=path.absolute().parent)
+    except OSError as error:
+        raise TinysegError(
+            f"Cannot read the recipe {path}: {error.strerror}. `tinyseg init` writes one."
+        ) from error
+    except UnicodeDecodeError as error:
+        raise TinysegError(f"{path} is not UTF-8 text. Save it as UTF-8.") from error
+    except tomllib.TOMLDecodeError as error:
+        hint = " Write paths with forward slashes." if "\\" in path.read_text(encoding="utf-8") else ""
+        raise TinysegError(f"{path} is not valid TOML: {error}.{hint}") from error
+    except ValidationError as error:
+        raise TinysegError(f"{path}: {' '.join(_explain(problem) for problem in error.errors())}") from error
+
+
+def _explain(problem: Mapping[str, Any]) -> str:
+    key = ".".join(map(str, problem["loc"]))
+    if problem["type"] == "extra_forbidden":
+        return f"`{key}` is not a recipe key. {_suggest(key)}"
+    if problem["type"] == "value_error":
+        return f"In [{key}], {problem['ctx']['error']}."
+    if problem["type"] == "model_type":
+        return f"`{key}` is a section: write [{key}], with its keys below."
+    if problem["type"] == "path_type":
+        return f"`{key}` should be a path in quotes."
+    return f"`{key}` {problem['msg'].removeprefix('Input ')}, not {problem['input']!r}."
+
+
+def recipe_keys() -> list[str]:
+    """Every section and key, as `section.key`."""
+    values = Recipe().model_dump()
+    sections = {name: keys for name, keys in values.items() if isinstance(keys, dict)}
+    return [*values, *(f"{name}.{key}" for name, keys in sections.items() for key in keys)]
+
+
+def _suggest(key: str) -> str:
+    """A near spelling in the same section, or else in another; or else what the section takes."""
+    section, _, name = key.rpartition(".")
+    known = [other.rpartition(".") for other in recipe_keys()]
+    here = {leaf: parent + dot + leaf for parent, dot, leaf in known if parent == section}
+    anywhere = {leaf: parent + dot + leaf for parent, dot, leaf in reversed(known)}
+    for keys in (here, anywhere):
+        if close := difflib.get_close_matches(name.lower(), keys, 1, 0.7):
+            return f"Did you mean `{keys[close[0]]}`?"
+    return f"The keys there are {', '.join(here)}."
