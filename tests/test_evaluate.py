@@ -48,7 +48,7 @@ def labelled_by_the_model(tmp_path):
 
 def test_model_scores_100_on_its_own_masks(labelled_by_the_model):
     scores = json.loads(json.dumps(asdict(evaluate(*labelled_by_the_model, split="all"))))
-    assert scores == {"dice": 100, "mean_iou": 100, "iou": [100, 100, 100], "images": 10}
+    assert (scores["dice"], scores["mean_iou"], scores["iou"], scores["images"]) == (100, 100, [100] * 3, 10)
     assert evaluate(*labelled_by_the_model).images == 2
     assert evaluate(*labelled_by_the_model, pixels="unit-bgr").mean_iou < 90
 

@@ -91,9 +91,11 @@ def test_demo_recipe_needs_no_data():
 
 
 def test_docs_give_every_key_with_its_default():
-    rows = dict(re.findall(r"^\| `([\w.]+)` \| (.*?) ?\|", (ROOT / "docs/recipe.md").read_text(), re.M))
-    assert set(rows) == {"version"} | {key for key in recipe_keys() if "." in key}
-    for key in set(rows) - {"version"}:
+    docs = "\n".join(path.read_text() for path in sorted((ROOT / "docs").glob("*.md")))
+    rows = dict(re.findall(r"^\| `(\w+\.\w+)` \| (.*?) ?\|", docs, re.M))
+    keys = {key for key in recipe_keys() if "." in key}
+    assert keys <= set(rows)
+    for key in keys:
         section, name = key.split(".")
         if (default := getattr(getattr(Recipe(), section), name)) is not None:
             assert rows[key].strip('`"') == str(default), key

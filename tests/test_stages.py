@@ -15,7 +15,7 @@ from tinyseg.evaluate import evaluate
 from tinyseg.graph.oracle import litert_interpreter, oracle
 from tinyseg.graph.tflite import read_tflite
 from tinyseg.recipe import load_recipe
-from tinyseg.stages import train
+from tinyseg.training import train
 
 RECIPE = """
 data.path = "data"
@@ -25,8 +25,8 @@ student = {width = 8, output_stride = 2, steps = 80, learning_rate = 0.02}
 prune = {ratio = 0.25, steps = 40}
 quantize = {steps = 4}
 """
-TRAIN = "from tinyseg import recipe, stages; stages.train(recipe.load_recipe('tinyseg.toml'))"
-STAGES = ["teacher", "student", "pruned", "float", "calibrated", "qat", "int8"]
+TRAIN = "from tinyseg import recipe, training; training.train(recipe.load_recipe('tinyseg.toml'))"
+STAGES = ["teacher", "student", "pruned", "float", "calibrated", "qat"]
 
 
 def write_project(folder):
@@ -88,12 +88,13 @@ def test_killed_training_resumes(killed_and_resumed):
 
 def test_result_is_accurate_and_scored_as_eval_scores_it(project):
     trained = train_in(project)
-    scores = {score.stage: score for score in trained.scores}
+    scores = {stage.name: stage for stage in trained.stages}
     assert list(scores) == STAGES
     assert scores["pruned"].parameters < 0.7 * scores["student"].parameters
-    assert scores["int8"].validation == max(scores["calibrated"].validation, scores["qat"].validation)
-    assert scores["int8"].validation == pytest.approx(scores["pruned"].validation, abs=2)
-    assert scores["int8"].test == evaluate(trained.model, project / "data").mean_iou > 75
+    best = max(scores["calibrated"], scores["qat"], key=lambda stage: stage.scores.score)
+    assert trained.model.read_bytes() == best.file.read_bytes()
+    assert best.scores.score == pytest.approx(scores["pruned"].scores.score, abs=2)
+    assert evaluate(trained.model, project / "data").mean_iou > 75
     assert Image.open(trained.picture).format == "PNG"
 
 
@@ -116,7 +117,7 @@ def test_finished_run_needs_only_the_core_install(project):
 @pytest.mark.parametrize(
     ("old", "new", "kept"),
     [
-        ("data.path", 'firmware.goal = "ram"\ninput.channels = 3\ndata.path', 7),
+        ("data.path", 'firmware.goal = "ram"\ninput.channels = 3\ndata.path', 6),
         ("steps = 4}", "steps = 5}", 5),
         ("steps = 4}", "steps = 4, calibration_images = 8}", 4),
         ("ratio = 0.25", "ratio = 0", 2),
@@ -148,9 +149,9 @@ def run_until_work_is_needed(project, monkeypatch):
 
 def test_harmful_qat_does_not_ship(project):
     edit(project, "steps = 4}", "steps = 4, learning_rate = 1.0}")
-    *_, calibrated, qat, shipped = train_in(project).scores
-    assert qat.validation < calibrated.validation == shipped.validation
-    assert evaluate(train_in(project).model, project / "data", "val").score == calibrated.validation
+    *_, calibrated, qat = train_in(project).stages
+    assert qat.scores.score < calibrated.scores.score
+    assert evaluate(train_in(project).model, project / "data", "val").score == calibrated.scores.score
 
 
 @pytest.mark.parametrize(

@@ -56,9 +56,9 @@ def init(
 
 
 @app.command()
-def train(recipe: Recipe = None) -> None:
+def train(recipe: Recipe = None, board: Board = None) -> None:
     """Train, distil, prune and quantise. Resumes."""
-    trained = tinyseg.train_model(recipe)
+    trained = tinyseg.train_model(recipe, board)
     print(f"Model: {trained.model}\nImage, truth and mask: {trained.picture}")
 
 

@@ -32,9 +32,9 @@ def evaluate(model: Path | str, data: Path | str, split: str = "test", pixels: s
     return score_graph(graph, dataset.load(split, *graph.input.hwc), pixels)
 
 
-def score_graph(graph: Graph, examples: Split, pixels: str | None = None) -> Scores:
+def score_graph(graph: Graph, examples: Split, pixels: str | None = None, distances: bool = False) -> Scores:
     masks = predict_masks(graph, examples.images, pixels)
-    return score_masks(masks, examples.masks, count_classes(graph.output))
+    return score_masks(masks, examples.masks, count_classes(graph.output), distances)
 
 
 def predict_masks(graph: Graph, images: Iterable[np.ndarray], pixels: str | None = None) -> list[np.ndarray]:

@@ -5,12 +5,13 @@ What only `convert` or training needs is imported where it is used, so that `rep
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from tinyseg.board import Board, load_board, parse_size
+from tinyseg.board import load_board, parse_size
 from tinyseg.errors import TinysegError
+from tinyseg.goal import Target
 from tinyseg.graph import Graph
 from tinyseg.graph.load import load_int8
 from tinyseg.graph.pixels import PixelTable, costliest_table, pixel_table, stated_range
@@ -26,17 +27,10 @@ if TYPE_CHECKING:
     import numpy as np
 
     from tinyseg.data.scores import Scores
-    from tinyseg.stages import Trained
+    from tinyseg.training import Trained
 
 PICTURE_FILE = "masks.png"
 _REPORT_FILES: dict[str, Format] = {"report.json": "json", "report.html": "html"}
-
-
-@dataclass(frozen=True)
-class _Target:
-    board: Board
-    runtimes: tuple[Runtime, ...]
-    options: Options
 
 
 def init_project(
@@ -48,11 +42,15 @@ def init_project(
     return init_recipe(Path(directory), Path(data) if data else None, board)
 
 
-def train_model(recipe: Path | str | None = None) -> Trained:
+def train_model(recipe: Path | str | None = None, board: Path | str | None = None) -> Trained:
     """Run whichever of the recipe's stages are not yet done."""
-    from tinyseg.stages import train
+    from tinyseg.training import train
 
-    return train(load_recipe(recipe or RECIPE_NAME))
+    loaded = load_recipe(recipe or RECIPE_NAME)
+    has_board = board or loaded.firmware.board
+    return train(
+        loaded, None, _choose_target(loaded.firmware, board, None, None, None, None) if has_board else None
+    )
 
 
 def evaluate_model(
@@ -105,13 +103,13 @@ def convert_model(
     loaded = _find_recipe(recipe, model)
     target = _choose_target(loaded.firmware, board, runtime, output, goal, ram_limit)
     directory = Path(out) if out else Path("build", target.board.name)
-    trained = None if model else _train_for(directory, loaded, Path(data) if data else None)
+    trained = None if model else _train_for(directory, loaded, Path(data) if data else None, target)
     path = trained.model if trained else Path(model or "")
     graph = load_int8(path)
     sample = trained.sample if trained else _load_sample(data, graph)
     report = Report(path.name, _plan(graph, pixel_table(graph.input, pixels), target), directory=directory)
     if trained:
-        report = replace(report, scores=trained.scores, picture=trained.picture.read_bytes())
+        report = replace(report, scores=trained.stages, picture=trained.picture.read_bytes())
     return _deliver(report, directory, path.read_bytes(), pixels, sample, build)
 
 
@@ -131,7 +129,7 @@ def _choose_target(
     output: Output | None,
     goal: Goal | None,
     ram_limit: int | str | None,
-) -> _Target:
+) -> Target:
     """Each argument, or else what the recipe says."""
     board, runtime = board or firmware.board, runtime or firmware.runtime
     if board is None:
@@ -143,17 +141,18 @@ def _choose_target(
     except ValueError as error:
         raise TinysegError(f"--ram-limit: {error}.") from error
     options = Options(output or firmware.output, goal or firmware.goal, limit)
-    return _Target(load_board(board), (runtime,) if runtime else RUNTIMES, options)
+    limits = firmware.flash_limit, firmware.instruction_limit, firmware.millisecond_limit
+    return Target(load_board(board), (runtime,) if runtime else RUNTIMES, options, *limits)
 
 
-def _train_for(directory: Path, recipe: Recipe, data: Path | None) -> Trained:
+def _train_for(directory: Path, recipe: Recipe, data: Path | None, target: Target) -> Trained:
     from tinyseg.emit.folder import check_earlier_files, check_folder
     from tinyseg.emit.project import TOP_FILES
-    from tinyseg.stages import train
+    from tinyseg.training import train
 
     check_folder(directory, dict.fromkeys([*TOP_FILES, *_REPORT_FILES, PICTURE_FILE]))
     check_earlier_files(directory)
-    return train(recipe, data)
+    return train(recipe, data, target)
 
 
 def _load_sample(data: Path | str | None, graph: Graph) -> np.ndarray | None:
@@ -163,7 +162,7 @@ def _load_sample(data: Path | str | None, graph: Graph) -> np.ndarray | None:
     return load_image(sample_image(Path(data)), *graph.input.hwc) if data else None
 
 
-def _plan(graph: Graph, table: PixelTable | None, target: _Target) -> tuple[Budget, ...]:
+def _plan(graph: Graph, table: PixelTable | None, target: Target) -> tuple[Budget, ...]:
     return tuple(
         make_budget(graph, table, target.board, runtime, target.options) for runtime in target.runtimes
     )

@@ -18,16 +18,6 @@ _console = Console(stderr=True, highlight=False, markup=False, soft_wrap=True)
 
 
 @dataclass(frozen=True)
-class StageScore:
-    stage: str
-    metric: str
-    validation: float
-    parameters: int
-    test: float | None = None
-    """Only the model that ships is scored on the test split."""
-
-
-@dataclass(frozen=True)
 class Epoch:
     """An epoch that has been saved."""
 
@@ -41,10 +31,9 @@ def show_note(stage: str, text: str) -> None:
     _console.print(f"{stage:<11}{text}")
 
 
-def show_result(score: StageScore, kept: bool) -> None:
-    test = "" if score.test is None else f", test {score.test:.2f}"
-    summary = f"validation {score.metric} {score.validation:.2f}{test}, {score.parameters:,} parameters"
-    show_note(score.stage, summary + (" (from an earlier run)" if kept else ""))
+def show_result(stage: str, scores: Scores, parameters: int, kept: bool) -> None:
+    summary = f"validation {scores.metric} {scores.score:.2f}, {parameters:,} parameters"
+    show_note(stage, summary + (" (from an earlier run)" if kept else ""))
 
 
 @contextmanager

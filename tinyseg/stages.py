@@ -10,72 +10,64 @@ from __future__ import annotations
 import hashlib
 import json
 from collections.abc import Callable, Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-import numpy as np
+from pydantic import BaseModel, TypeAdapter
 
-from tinyseg.data import Dataset, open_dataset
-from tinyseg.data.images import load_image
-from tinyseg.data.phantoms import write_phantoms
-from tinyseg.data.picture import save_picture
+from tinyseg.data import Dataset
+from tinyseg.data.scores import Scores
 from tinyseg.data.shape import suggest_shape
 from tinyseg.errors import TinysegError
-from tinyseg.evaluate import predict_masks, score_graph
 from tinyseg.files import write_atomically
-from tinyseg.graph.tflite import read_tflite
-from tinyseg.progress import StageScore, show_result
+from tinyseg.goal import Target
+from tinyseg.progress import show_result
 from tinyseg.recipe import Recipe
-from tinyseg.recipe.section import Section
+from tinyseg.recipe.design import Design
 
 if TYPE_CHECKING:
     from tinyseg.trainer import Trainer
 
-__all__ = ["StageScore", "Trained", "train"]
-
-_VERSION = 1
+_VERSION = 2
 """Raise this when a change to the code makes the results on disk wrong or unreadable."""
 _TRAIN_EXTRA = ("torch", "torch_pruning", "onnx", "onnx2tf", "onnxruntime", "tensorflow")
-_PICTURE = "masks.png"
-_PICTURE_ROWS = 4
 
 
 @dataclass(frozen=True)
-class Trained:
-    model: Path
-    """The int8 model.tflite."""
-    scores: tuple[StageScore, ...]
-    """In the order of the stages. The last is that of `model`."""
-    sample: np.ndarray
-    """A uint8 validation image at the model's input size."""
-    picture: Path
-    """A PNG of validation images, their truth and the model's masks."""
-
-
-@dataclass(frozen=True)
-class _Stage:
+class Stage:
     """A finished stage, and the one file that it hands on."""
 
+    name: str
     file: Path
-    score: StageScore
+    scores: Scores
+    """On the validation split."""
+    parameters: int
+    macs: int | None = None
+    size_bytes: int | None = None
+    ram_bytes: int | None = None
+    instructions_estimate: int | None = None
 
 
-def train(recipe: Recipe, data: Path | None = None) -> Trained:
-    """Run or resume the recipe's stages. `data` takes the place of the recipe's data set."""
-    try:
-        return _train(_Run(recipe, open_dataset(_data_folder(recipe, data))))
-    except OSError as error:
-        raise TinysegError(
-            f"Cannot use {error.filename or recipe.work_folder}: {error.strerror or error}. "
-            "Finished stages are kept, so put that right and run the command again."
-        ) from error
+@dataclass(frozen=True)
+class Outcome:
+    design: Design
+    stages: tuple[Stage, ...]
+    float_model: Path
+    model: Path
+    """The int8 model that is better on validation."""
+    sensitivity: tuple[tuple[str, float], ...] = ()
+    """Each layer's name, and what quantising it costs."""
 
 
-def _train(run: _Run) -> Trained:
-    recipe = run.recipe
+def run_stages(
+    recipe: Recipe, dataset: Dataset, classes: int, target: Target | None, design: Design | None
+) -> Outcome:
+    """A given design is the recorded one, and is kept. With None, one is chosen."""
+    design = design or _choose_design(recipe, dataset)
+    run = _Run(recipe, dataset, classes, design)
     teacher = run.stage("teacher.pt", [run.inputs, recipe.teacher], lambda to: run.trainer.teacher(to))
     student = run.stage(
         "student.pt", [teacher, recipe.student], lambda to: run.trainer.distil(teacher.file, to)
@@ -100,24 +92,15 @@ def _train(run: _Run) -> Trained:
         models.append(
             run.stage("qat.tflite", [graph, recipe.quantize], lambda to: run.trainer.qat(graph.file, to))
         )
-    return run.ship(max(models, key=lambda stage: stage.score.validation), [*nets, graph, *models])
+    best = max(models, key=lambda stage: stage.scores.score)
+    return Outcome(design, (*nets, graph, *models), graph.file, best.file)
 
 
-def _data_folder(recipe: Recipe, data: Path | None) -> Path:
-    if folder := data or recipe.data.path:
-        return Path(folder)
-    if not recipe.data.phantoms:
-        raise TinysegError("The recipe names no data. Set `path` under [data], or give --data.")
-    folder = _make_folder(recipe, "phantoms", [recipe.data.phantoms])
-    if not (finished := folder / "finished").exists():
-        write_phantoms(folder, recipe.data.phantoms)
-        finished.touch()
-    return folder
+def cache_folder(recipe: Recipe, name: str, depends_on: Sequence[object]) -> Path:
+    """A folder named for a hash of `depends_on`: JSON values, pydantic models and stages."""
 
-
-def _make_folder(recipe: Recipe, name: str, depends_on: Sequence[object]) -> Path:
-    def plain(value: Section | _Stage) -> object:
-        return value.file.parent.name if isinstance(value, _Stage) else value.model_dump()
+    def plain(value: BaseModel | Stage) -> object:
+        return value.file.parent.name if isinstance(value, Stage) else value.model_dump(mode="json")
 
     key = hashlib.sha256(json.dumps([_VERSION, depends_on], default=plain).encode()).hexdigest()
     folder = recipe.work_folder / f"{name}-{key[:12]}"
@@ -127,21 +110,17 @@ def _make_folder(recipe: Recipe, name: str, depends_on: Sequence[object]) -> Pat
     return folder
 
 
+def _choose_design(recipe: Recipe, dataset: Dataset) -> Design:
+    suggested = dict(zip(("height", "width", "channels"), suggest_shape(dataset), strict=True))
+    return Design.model_validate(suggested | recipe.input.model_dump(exclude_none=True))
+
+
 class _Run:
     """One recipe on one data set."""
 
-    def __init__(self, recipe: Recipe, dataset: Dataset) -> None:
-        self.recipe, self.dataset = recipe, dataset
-        self.classes = recipe.data.classes or dataset.classes
-        if self.classes < dataset.classes:
-            raise TinysegError(
-                f"The masks hold class ids up to {dataset.classes - 1}, but the recipe has "
-                f"`classes = {self.classes}`. Set it to {dataset.classes}, or remove the line."
-            )
-        height, width, channels = suggest_shape(dataset)
-        given = recipe.input
-        self.shape = (given.height or height, given.width or width, given.channels or channels)
-        self.inputs = [*map(dataset.digest, ("train", "val")), self.shape, self.classes, recipe.training]
+    def __init__(self, recipe: Recipe, dataset: Dataset, classes: int, design: Design) -> None:
+        self.recipe, self.dataset, self.classes, self.shape = recipe, dataset, classes, design.shape
+        self.inputs = [*map(dataset.digest, ("train", "val")), self.shape, classes, recipe.training]
 
     @cached_property
     def trainer(self) -> Trainer:
@@ -154,36 +133,16 @@ class _Run:
 
         return Trainer(self.recipe, self.dataset, self.shape, self.classes)
 
-    def stage(self, name: str, depends_on: Sequence[object], make: Callable[[Path], StageScore]) -> _Stage:
-        """The stage that makes the file `name`. Its score is written last, and so marks it as finished."""
-        file = _make_folder(self.recipe, Path(name).stem, depends_on) / name
-        score_file = file.with_name("score.json")
-        kept = file.exists() and score_file.exists()
+    def stage(self, name: str, depends_on: Sequence[object], make: Callable[[Path], Stage]) -> Stage:
+        """The stage that makes the file `name`. Its record is written last, and so marks it as finished."""
+        file = cache_folder(self.recipe, Path(name).stem, depends_on) / name
+        record = file.with_name("stage.json")
+        kept = file.exists() and record.exists()
         if not kept:
-            write_atomically(score_file, json.dumps(asdict(make(file))).encode())
-        score = _read_score(score_file)
-        show_result(score, kept)
-        return _Stage(file, score)
-
-    def ship(self, best: _Stage, stages: Sequence[_Stage]) -> Trained:
-        """The test split is read only here, once every choice has been made."""
-
-        def finish(file: Path) -> StageScore:
-            graph = read_tflite(best.file)
-            test = score_graph(graph, self.dataset.load("test", *self.shape))
-            examples = self.dataset.load("val", *self.shape).spread(_PICTURE_ROWS)
-            save_picture(file.with_name(_PICTURE), examples, predict_masks(graph, examples.images))
-            write_atomically(file, best.file.read_bytes())
-            return replace(best.score, stage="int8", test=test.score)
-
-        model = self.stage("model.tflite", [best, self.dataset.digest("test")], finish)
-        sample = load_image(self.dataset.pairs("val")[0].image, *self.shape)
-        scores = tuple(stage.score for stage in (*stages, model))
-        return Trained(model.file, scores, sample, model.file.with_name(_PICTURE))
-
-
-def _read_score(path: Path) -> StageScore:
-    try:
-        return StageScore(**json.loads(path.read_bytes()))
-    except (TypeError, ValueError) as error:
-        raise TinysegError(f"{path} is damaged. Delete it to run that stage again.") from error
+            write_atomically(record, TypeAdapter(Stage).dump_json(replace(make(file), file=Path(name))))
+        try:
+            stage = replace(TypeAdapter(Stage).validate_json(record.read_bytes()), file=file)
+        except ValueError as error:
+            raise TinysegError(f"{record} is damaged. Delete it to run that stage again.") from error
+        show_result(stage.name, stage.scores, stage.parameters, kept)
+        return stage

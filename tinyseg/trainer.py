@@ -19,11 +19,12 @@ from tinyseg.graph import Graph
 from tinyseg.graph.tflite import read_tflite, serialize_tflite
 from tinyseg.importers.pytorch import import_module
 from tinyseg.nets import UNet, mobile_unet, plain_unet
-from tinyseg.progress import StageScore, epoch_progress, show_note
+from tinyseg.progress import epoch_progress, show_note
 from tinyseg.quantize.calibrate import calibrate
 from tinyseg.quantize.integers import to_int8
 from tinyseg.quantize.module import GraphModule, weight_tensors
 from tinyseg.recipe import Recipe
+from tinyseg.stages import Stage
 from tinyseg.train.batches import Batches, to_inputs
 from tinyseg.train.checkpoints import load_weights, save_state
 from tinyseg.train.device import frozen
@@ -44,37 +45,36 @@ class Trainer:
         )
         self.task = Task(batches, dataset.load("val", *shape, small_masks=True), classes)
         counts = f"{len(self.examples.masks)} training and {len(self.validation.masks)} validation images"
-        reading = " (255 is class 1)" if dataset.white_is_foreground else ""
-        show_note("data", f"{counts}, {classes} classes{reading}, input {'x'.join(map(str, shape))}")
+        show_note("data", f"{counts}, {classes} classes, input {'x'.join(map(str, shape))}")
 
-    def teacher(self, file: Path) -> StageScore:
+    def teacher(self, file: Path) -> Stage:
         settings = self.recipe.teacher
         net = self._new_teacher()
         self._fit(net, label_loss, Schedule(settings.steps, settings.learning_rate), file)
         return self._save_net(net, file)
 
-    def distil(self, teacher: Path, file: Path) -> StageScore:
+    def distil(self, teacher: Path, file: Path) -> Stage:
         settings = self.recipe.student
         net = self._new_student()
         self._fit(net, self._taught_by(teacher), Schedule(settings.steps, settings.learning_rate), file)
         return self._save_net(net, file)
 
-    def prune(self, teacher: Path, student: Path, file: Path) -> StageScore:
+    def prune(self, teacher: Path, student: Path, file: Path) -> Stage:
         settings = self.recipe.prune
         net = load_weights(self._new_student(), student)
         prune_channels(net, self._inputs(1), settings.ratio)
         self._fit(net, self._taught_by(teacher), Schedule(settings.steps, settings.learning_rate), file)
         return self._save_net(net, file)
 
-    def export(self, student: Path, file: Path) -> StageScore:
+    def export(self, student: Path, file: Path) -> Stage:
         show_note(file.stem, "converting through ONNX and onnx2tf")
         graph = import_module(load_weights(self._new_student(), student), self._inputs(_IMPORT_CHECK_IMAGES))
         return _save_graph(graph, self._validate(GraphModule(graph)), file)
 
-    def calibrate(self, source: Path, file: Path) -> StageScore:
+    def calibrate(self, source: Path, file: Path) -> Stage:
         return self._save_int8(self._calibrated(read_tflite(source)), file)
 
-    def qat(self, source: Path, file: Path) -> StageScore:
+    def qat(self, source: Path, file: Path) -> Stage:
         """The float graph teaches its own rounded copy."""
         settings, graph = self.recipe.quantize, read_tflite(source)
         module = self._calibrated(graph)
@@ -113,17 +113,17 @@ class Trainer:
         """Against the masks at their full size, which is too slow to do after every epoch."""
         return validate(net, replace(self.task, validation=self.validation))
 
-    def _save_net(self, net: nn.Module, file: Path) -> StageScore:
+    def _save_net(self, net: nn.Module, file: Path) -> Stage:
         save_state(file, net.state_dict())
         scores = self._validate(net)
-        return StageScore(file.stem, scores.metric, scores.score, sum(p.numel() for p in net.parameters()))
+        return Stage(file.stem, file, scores, sum(p.numel() for p in net.parameters()))
 
-    def _save_int8(self, module: GraphModule, file: Path) -> StageScore:
+    def _save_int8(self, module: GraphModule, file: Path) -> Stage:
         graph = to_int8(module.trained_graph(), module.ranges)
-        return _save_graph(graph, score_graph(graph, self.validation), file)
+        return _save_graph(graph, score_graph(graph, self.validation, distances=True), file)
 
 
-def _save_graph(graph: Graph, scores: Scores, file: Path) -> StageScore:
+def _save_graph(graph: Graph, scores: Scores, file: Path) -> Stage:
     write_atomically(file, serialize_tflite(graph))
     parameters = sum(tensor.size for tensor in weight_tensors(graph))
-    return StageScore(file.stem, scores.metric, scores.score, parameters)
+    return Stage(file.stem, file, scores, parameters)

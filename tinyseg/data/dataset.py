@@ -39,6 +39,13 @@ class Dataset:
     classes: int
     white_is_foreground: bool
     """The masks hold only 0 and 255, so 255 is class 1 and nothing is ignored."""
+    unlabelled: tuple[Path, ...] = ()
+    """Training images that have no label."""
+
+    @property
+    def class_names(self) -> tuple[str, ...]:
+        """One for each class: its name where the labels give one, or else its id."""
+        return tuple(map(str, range(self.classes)))
 
     def pairs(self, split: str) -> tuple[Pair, ...]:
         if split == "all":
@@ -55,9 +62,15 @@ class Dataset:
             masks = (resize_mask(mask, 2 * height, 2 * width) for mask in masks)
         return Split(np.stack(images), tuple(masks))
 
+    def load_unlabelled(self, height: int, width: int, channels: int) -> np.ndarray:
+        """uint8, count x height x width x channels. The count may be 0."""
+        images = [load_image(path, height, width, channels) for path in self.unlabelled]
+        return np.array(images, np.uint8).reshape(-1, height, width, channels)
+
     def digest(self, split: str) -> str:
         """Changes with the content of the split's files, but not with their place or their dates."""
-        files = (path for pair in self.pairs(split) for path in (pair.image, pair.mask))
+        files = [path for pair in self.pairs(split) for path in (pair.image, pair.mask)]
+        files += self.unlabelled if split == "train" else ()
         hashes = b"".join(hashlib.sha256(path.read_bytes()).digest() for path in files)
         return hashlib.sha256(hashes + bytes([self.white_is_foreground])).hexdigest()
 

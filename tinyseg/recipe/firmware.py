@@ -2,16 +2,23 @@
 
 from __future__ import annotations
 
+import re
 from pathlib import Path
-from typing import Literal
+from typing import Annotated, Literal
 
-from pydantic import (
-    PositiveInt,
-    ValidationInfo,
-    field_validator,
-)
+from pydantic import BeforeValidator, Field, PositiveFloat, ValidationInfo, field_validator
 
+from tinyseg.board import Size
 from tinyseg.recipe.section import Section
+
+_COUNT = re.compile(r"\s*(\d+(?:\.\d+)?)\s*([kmg]?)\s*", re.IGNORECASE)
+_MULTIPLES = {"": 1, "k": 10**3, "m": 10**6, "g": 10**9}
+
+
+def _parse_count(count: object) -> int:
+    if not (match := _COUNT.fullmatch(str(count))):
+        raise ValueError(f'{count!r} is not a count. Write a number, or one with K or M, such as "15M"')
+    return round(float(match[1]) * _MULTIPLES[match[2].lower()])
 
 
 class Firmware(Section):
@@ -19,7 +26,10 @@ class Firmware(Section):
     runtime: Literal["native", "tflm"] | None = None
     output: Literal["mask", "logits"] = "mask"
     goal: Literal["balanced", "speed", "ram"] = "balanced"
-    ram_limit: PositiveInt | None = None
+    ram_limit: Size | None = None
+    flash_limit: Size | None = None
+    instruction_limit: Annotated[int, BeforeValidator(_parse_count), Field(gt=0)] | None = None
+    millisecond_limit: PositiveFloat | None = None
 
     @field_validator("board")
     @classmethod

@@ -17,7 +17,7 @@ from tinyseg.report.advice import explain_misfit
 from tinyseg.target.verdict import NOT_BUILT, Verdict
 
 if TYPE_CHECKING:
-    from tinyseg.progress import StageScore
+    from tinyseg.stages import Stage
 
 SCHEMA = 1
 
@@ -29,7 +29,7 @@ class Report:
     budgets: tuple[Budget, ...]
     """One for each runtime that was asked for."""
     verdicts: Mapping[Runtime, Verdict] = field(default_factory=dict)
-    scores: tuple[StageScore, ...] = ()
+    scores: tuple[Stage, ...] = ()
     picture: bytes | None = None
     """A PNG of images, their truth and the model's masks."""
     directory: Path | None = None
@@ -88,7 +88,7 @@ class Report:
                 "macs": self.macs,
             },
             "options": asdict(self.options),
-            "scores": [asdict(score) for score in self.scores],
+            "scores": [{"stage": each.name, "validation": each.scores.score} for each in self.scores],
             "runtimes": {budget.runtime: self._runtime_dict(budget) for budget in self.budgets},
         }
 

@@ -13,7 +13,7 @@ from tinyseg.report.summary import Report
 from tinyseg.report.units import amount, shape, size, sizes
 
 if TYPE_CHECKING:
-    from tinyseg.progress import StageScore
+    from tinyseg.stages import Stage
 
 
 @dataclass(frozen=True)
@@ -65,17 +65,9 @@ def layers_table(report: Report, budget: Budget, heaviest: int | None = None) ->
     return _table(title, columns, rows)
 
 
-def scores_table(scores: Sequence[StageScore]) -> Table:
-    rows = (
-        (
-            each.stage,
-            f"{each.parameters:,}",
-            f"{each.validation:.2f}",
-            "-" if each.test is None else f"{each.test:.2f}",
-        )
-        for each in scores
-    )
-    return _table(f"{scores[0].metric} by stage", ("<stage", ">parameters", ">validation", ">test"), rows)
+def scores_table(scores: Sequence[Stage]) -> Table:
+    rows = ((each.name, f"{each.parameters:,}", f"{each.scores.score:.2f}") for each in scores)
+    return _table(f"{scores[0].scores.metric} by stage", ("<stage", ">parameters", ">validation"), rows)
 
 
 def boards_table(boards: Sequence[Board]) -> Table:
