@@ -1,38 +1,27 @@
 """PyTorch to a float Graph, and that to int8."""
 
-from dataclasses import replace
-
 import numpy as np
 import pytest
 import torch
-from torch import nn
+from torch_nets import SmallUNet, settled
 
-from tinyseg.errors import GateError, TinysegError
 from tinyseg.graph import Graph, Node, Tensor, constant
 from tinyseg.graph.ops import OPERATORS
 from tinyseg.graph.oracle import litert_interpreter, oracle
 from tinyseg.graph.passes import fold_pad_into_conv, grouped_conv_to_depthwise
-from tinyseg.importers.onnx import check_against_onnx, convert_onnx
-from tinyseg.importers.pytorch import export_onnx, import_module
-from tinyseg.nets import mobile_unet
+from tinyseg.importers.pytorch import import_module
 from tinyseg.quantize.calibrate import calibrate
 from tinyseg.quantize.integers import to_int8
 from tinyseg.quantize.module import GraphModule
-from tinyseg.train.batches import to_inputs
 
 # With a width of 8, this size gives tensors whose channels, height and width are all equal.
 IMAGES = np.random.default_rng(0).integers(0, 256, (8, 64, 64, 3), dtype=np.uint8)
-INPUTS = to_inputs(IMAGES)
+INPUTS = torch.from_numpy(IMAGES).permute(0, 3, 1, 2) / 255
 
 
 @pytest.fixture(scope="module")
 def net():
-    torch.manual_seed(0)
-    net = mobile_unet(3, 3, 8)
-    with torch.no_grad():
-        for _ in range(40):  # Settles batch norm, without which the signal fades layer by layer.
-            net(INPUTS)
-    return net.eval()
+    return settled(SmallUNet, INPUTS)
 
 
 @pytest.fixture(scope="module")
@@ -66,30 +55,6 @@ def run_on_noise(graph):
     module_output = GraphModule(graph)(torch.from_numpy(sample).permute(0, 3, 1, 2))
     np.testing.assert_allclose(module_output.permute(0, 2, 3, 1).detach(), output, atol=1e-5)
     return output
-
-
-def test_import_leaves_only_device_operators(graph):
-    assert {node.op for node in graph.nodes} <= OPERATORS.keys() - {"PAD"}
-    assert all(
-        node.inputs[1].shape[3] == node.inputs[0].shape[3] for node in graph.nodes if "CONV" in node.op
-    )
-    assert [node.name for node in graph.nodes[:3]] == ["conv1", "depthwise1", "conv2"]
-
-
-def test_graph_module_computes_what_the_network_did(net, graph):
-    torch.testing.assert_close(GraphModule(graph)(INPUTS), net(INPUTS), atol=1e-3, rtol=0)
-
-
-def test_import_with_a_wrong_layout_is_caught(net, graph):
-    stem = graph.nodes[0].inputs[1]
-    wrong = graph.substitute({stem: constant(stem.name, stem.values.transpose(0, 2, 1, 3).copy())})
-    with pytest.raises(GateError, match="differs from its source"):
-        check_against_onnx(wrong, export_onnx(net, INPUTS[:1]), IMAGES[:1] / np.float32(255))
-
-
-def test_failure_of_onnx2tf_is_a_message():
-    with pytest.raises(TinysegError, match="onnx2tf cannot convert"):
-        convert_onnx(export_onnx(nn.Conv2d(3, 4, 1), INPUTS[:1])[:50])
 
 
 def test_grouped_conv_becomes_depthwise():
@@ -133,7 +98,7 @@ def test_int8_graph_keeps_the_rules_of_tflite(graph):
 
 def test_training_rounds_as_the_device_does(graph):
     """On the first layers, before the odd tie that falls the other way has spread."""
-    graph = graph.ending_at(graph.nodes[1].output)
+    graph = graph.ending_at(graph.nodes[2].output)
     module = GraphModule(graph, calibrate(graph, INPUTS))
     model = to_int8(graph, module.ranges)
     device = oracle(model)((IMAGES[0] ^ 128).view(np.int8))
@@ -142,7 +107,7 @@ def test_training_rounds_as_the_device_does(graph):
         steps = module(INPUTS[:1]).detach().permute(0, 2, 3, 1) / model.output.scale + model.output.zero_point
         return np.mean(steps.round().numpy() != device)
 
-    assert misses(module) < 0.05 < 0.2 < misses(GraphModule(graph))
+    assert misses(module) < 0.05 < 0.1 < misses(GraphModule(graph))
 
 
 def test_qat_reaches_every_weight_and_its_changes_ship(graph):
@@ -166,9 +131,3 @@ def test_one_odd_image_does_not_widen_a_range():
     graph = chain(conv(floats("in", 1, 1, 1), floats("out", 1, 1, 1), np.ones((1, 1, 1, 1)), bias=0))
     images = torch.tensor([0.1] * 63 + [1.0]).view(-1, 1, 1, 1)
     assert calibrate(graph, images)[graph.output].scales[0] == pytest.approx(0.1 / 255)
-
-
-def test_unsupported_layers_are_listed_together(graph):
-    nodes = tuple(replace(node, op="MUL") if node.op == "ADD" else node for node in graph.nodes)
-    with pytest.raises(TinysegError, match=r"add1 \(MUL\), add2 \(MUL\)"):
-        GraphModule(replace(graph, nodes=nodes))

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 
-from tinyseg.graph.model import Node, Quantization
+from tinyseg.graph.model import Node, Quantization, Tensor
 
 
 @dataclass(frozen=True)
@@ -64,6 +64,28 @@ OPERATORS = {
     "TANH": Operator(None, "Tanh", _SIGNED),
     "TRANSPOSE_CONV": Operator("TransposeConvOptions", "TransposeConv", "own", 2, version=3),
 }
+
+FILTER_AXIS = {"CONV_2D": 0, "DEPTHWISE_CONV_2D": 3, "TRANSPOSE_CONV": 0}
+"""The convolutions, and the axis of their filters' output channels. The filters are the second input."""
+
+POINTWISE: dict[str, Any] = {
+    "padding": "VALID",
+    "stride_h": 1,
+    "stride_w": 1,
+    "dilation_h_factor": 1,
+    "dilation_w_factor": 1,
+}
+"""The options of a 1x1 convolution."""
+
+
+def data_inputs(node: Node) -> tuple[Tensor, ...]:
+    """The inputs that hold values to compute on, and not weights, shapes or axes."""
+    position = OPERATORS[node.op].data_input
+    return node.inputs if position is None else node.inputs[position : position + 1]
+
+
+def conv_bias(node: Node) -> Tensor | None:
+    return node.inputs[-1] if len(node.inputs) > 2 + (node.op == "TRANSPOSE_CONV") else None
 
 
 def leading_padding(padding: str, size: int, window: int, stride: int) -> int:

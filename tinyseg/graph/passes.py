@@ -5,12 +5,29 @@ from __future__ import annotations
 from collections import Counter
 from dataclasses import replace
 
-from tinyseg.graph.model import Graph, Node, Tensor, constant
-from tinyseg.graph.ops import leading_padding
+import numpy as np
+
+from tinyseg.graph.fuse import affine_to_depthwise, fold_scaling_into_readers, fuse_into_producers
+from tinyseg.graph.legalize import split_wide_concatenations
+from tinyseg.graph.model import Graph, Node, Quantization, Tensor, constant
+from tinyseg.graph.ops import OPERATORS, data_inputs, leading_padding
 
 
 def simplify(graph: Graph) -> Graph:
-    return name_layers(fold_pad_into_conv(grouped_conv_to_depthwise(graph)))
+    """Layers keep their names. One that absorbs others keeps its own."""
+    for step in (
+        grouped_conv_to_depthwise,
+        fold_pad_into_conv,
+        fuse_into_producers,
+        affine_to_depthwise,
+        fuse_into_producers,
+        fold_scaling_into_readers,
+        replace_lone_relu6,
+        separate_fixed_ranges,
+        split_wide_concatenations,
+    ):
+        graph = step(graph)
+    return graph
 
 
 def grouped_conv_to_depthwise(graph: Graph) -> Graph:
@@ -55,6 +72,34 @@ def _pads_as_same(pad: Node, conv: Node) -> bool:
         if (amounts[axis, 0], conv.output.shape[axis]) != same:
             return False
     return not amounts[[0, 3]].any()
+
+
+def replace_lone_relu6(graph: Graph) -> Graph:
+    """TFLite Micro's RELU6 does not requantise. A product with 1 does, and takes it as its activation."""
+    return graph.rewrite(lambda n: [_copy(n.inputs[0], n.output, "RELU6")] if n.op == "RELU6" else None)
+
+
+def separate_fixed_ranges(graph: Graph) -> Graph:
+    """Copy the image, or a sigmoid's result, before it is concatenated: its range would bind the rest."""
+    fixed = {graph.input}
+
+    def rule(node: Node) -> list[Node] | None:
+        if node.op == "CONCATENATION":
+            bound = [tensor for tensor in dict.fromkeys(node.inputs) if tensor in fixed]
+            copies = {t: replace(t, name=f"{node.name}/input{node.inputs.index(t)}") for t in bound}
+            joined = replace(node, inputs=tuple(copies.get(tensor, tensor) for tensor in node.inputs))
+            return [*(_copy(old, new, "NONE") for old, new in copies.items()), joined]
+        kind = OPERATORS[node.op].output_range if node.op in OPERATORS else "own"
+        if isinstance(kind, Quantization) or (kind == "shared" and data_inputs(node)[0] in fixed):
+            fixed.update(node.outputs)
+        return None
+
+    return graph.rewrite(rule)
+
+
+def _copy(source: Tensor, output: Tensor, activation: str) -> Node:
+    one = constant(f"{output.name}/one", np.ones((1, 1, 1, 1), np.float32))
+    return Node("MUL", (source, one), (output,), {"fused_activation_function": activation})
 
 
 def name_layers(graph: Graph) -> Graph:

@@ -13,19 +13,16 @@ import numpy as np
 import onnxruntime
 from rich.text import Text
 
-from tinyseg.errors import GateError, TinysegError
+from tinyseg.errors import TinysegError
 from tinyseg.graph import Graph
-from tinyseg.graph.oracle import litert_interpreter
-from tinyseg.graph.passes import simplify
+from tinyseg.graph.passes import name_layers, simplify
 from tinyseg.graph.tflite import read_tflite
-
-_TOLERANCE = 1e-3
-"""Of the output's largest value. Rounding gives about 1e-6, and a wrong layout about 1."""
+from tinyseg.importers.compare import require_match
 
 
 def import_onnx(model: bytes, samples: np.ndarray) -> Graph:
     """The simplified float graph of an NCHW model, checked on `samples`: its float inputs, as NHWC."""
-    graph = simplify(convert_onnx(model))
+    graph = name_layers(simplify(convert_onnx(model)))
     check_against_onnx(graph, model, samples)
     return graph
 
@@ -53,14 +50,7 @@ def convert_onnx(model: bytes) -> Graph:
 def check_against_onnx(graph: Graph, model: bytes, samples: np.ndarray) -> None:
     """onnx2tf guesses each tensor's layout, and can guess wrong without an error."""
     session = onnxruntime.InferenceSession(model, providers=["CPUExecutionProvider"])
-    run = litert_interpreter(graph)
-    for sample in samples[:, None]:
-        outputs = session.run(None, {session.get_inputs()[0].name: sample.transpose(0, 3, 1, 2)})
-        wanted, given = outputs[0].transpose(0, 2, 3, 1), run(sample)
-        error = np.abs(given - wanted).max() if given.shape == wanted.shape else np.inf
-        if not error <= _TOLERANCE * (largest := np.abs(wanted).max()):
-            raise GateError(
-                f"The converted model differs from its source by {error:.3g}, on outputs of up to "
-                f"{largest:.3g}. onnx2tf can mistake a layout where a tensor has as many channels as rows "
-                "or columns: try another input size."
-            )
+    name = session.get_inputs()[0].name
+    outputs = (session.run(None, {name: each.transpose(0, 3, 1, 2)})[0] for each in samples[:, None])
+    advice = "onnx2tf can mistake a layout where a tensor has as many channels as rows: try another size."
+    require_match(graph, samples, (output.transpose(0, 2, 3, 1) for output in outputs), advice)

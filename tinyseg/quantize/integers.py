@@ -8,25 +8,35 @@ import numpy as np
 import torch
 
 from tinyseg.graph import Graph, Node, Quantization, Tensor, constant
-from tinyseg.quantize.layers import FILTER_AXIS
-from tinyseg.quantize.module import Ranges, filter_scales
+from tinyseg.graph.ops import FILTER_AXIS, conv_bias, data_inputs
+from tinyseg.quantize.module import filter_scales
+from tinyseg.quantize.ranges import Ranges, stored_operand
 
 
 def to_int8(graph: Graph, ranges: Ranges) -> Graph:
     """Activations take `ranges` as they are. Weights are symmetric by channel, and biases are int32."""
     activations = {old: replace(old, dtype="int8", quantization=new) for old, new in ranges.items()}
-    return graph.substitute(activations).rewrite(_round_weights)
+    return graph.substitute(activations).rewrite(_round_constants)
 
 
-def _round_weights(node: Node) -> list[Node] | None:
-    if node.op not in FILTER_AXIS:
-        return None
-    source, filters, *bias = node.inputs
-    weights = (torch.tensor(tensor.values) for tensor in (filters, *bias))
+def _round_constants(node: Node) -> list[Node]:
+    if node.op in FILTER_AXIS:
+        stored = _round_weights(node)
+    else:
+        operands = (tensor for tensor in node.inputs if tensor.dtype == "float32")
+        output = Quantization.per_tensor(node.output.scale, node.output.zero_point)
+        stored = {tensor: constant(tensor.name, *stored_operand(node, tensor, output)) for tensor in operands}
+    return [replace(node, inputs=tuple(stored.get(tensor, tensor) for tensor in node.inputs))]
+
+
+def _round_weights(node: Node) -> dict[Tensor, Tensor]:
+    (source,), filters, bias = data_inputs(node), node.inputs[1], conv_bias(node)
+    weights = (torch.tensor(tensor.values) for tensor in (filters, bias) if tensor)
     scales = filter_scales(node, source.scale, *weights).numpy()
-    stored = [_stored(f"{node.name}/weights", filters, scales, "int8", FILTER_AXIS[node.op])]
-    stored += [_stored(f"{node.name}/bias", b, scales.ravel() * source.scale, "int32", 0) for b in bias]
-    return [replace(node, inputs=(source, *stored))]
+    stored = {filters: _stored(f"{node.name}/weights", filters, scales, "int8", FILTER_AXIS[node.op])}
+    if bias:
+        stored[bias] = _stored(f"{node.name}/bias", bias, scales.ravel() * source.scale, "int32", 0)
+    return stored
 
 
 def _stored(name: str, tensor: Tensor, scales: np.ndarray, dtype: str, axis: int) -> Tensor:

@@ -8,12 +8,11 @@ from dataclasses import replace
 import torch
 from torch import nn
 
-from tinyseg.errors import TinysegError
-from tinyseg.graph import Graph, Node, Quantization, Tensor
-from tinyseg.quantize.layers import ACTIVATIONS, FILTER_AXIS, LAYERS
-
-Ranges = Mapping[Tensor, Quantization]
-"""The scale and zero point of every activation."""
+from tinyseg.graph import Graph, Node, Tensor
+from tinyseg.graph.ops import FILTER_AXIS, conv_bias, data_inputs
+from tinyseg.graph.supported import check_float
+from tinyseg.quantize.layers import ACTIVATIONS, LAYERS
+from tinyseg.quantize.ranges import Ranges
 
 WEIGHT_LIMIT = 127
 
@@ -27,19 +26,21 @@ class GraphModule(nn.Module):
 
     def __init__(self, graph: Graph, ranges: Ranges | None = None) -> None:
         super().__init__()
-        _check_operators(graph)
+        check_float(graph)
         self.graph, self.ranges = graph, ranges or {}
         self.positions = {tensor: position for position, tensor in enumerate(weight_tensors(graph))}
         # Flat, so that moving the module to channels-last leaves TFLite's layout alone.
         self.weights = nn.ParameterList(torch.tensor(tensor.values.ravel()) for tensor in self.positions)
 
     def forward(self, images: torch.Tensor) -> torch.Tensor:
-        return self.activations(images)[self.graph.output].contiguous()
+        return self.activations(images)[self.graph.output].permute(0, 3, 1, 2).contiguous()
 
     def activations(self, images: torch.Tensor) -> dict[Tensor, torch.Tensor]:
         # bfloat16 is coarser than the int8 steps that are being modelled.
         with torch.autocast(images.device.type, enabled=False):
-            values = {self.graph.input: self._round(self.graph.input, images)}
+            values = {
+                self.graph.input: self._round(self.graph.input, images.permute(0, 2, 3, 1).contiguous())
+            }
             for node in self.graph.nodes:
                 result = LAYERS[node.op](node, *self._inputs(node, values))
                 values[node.output] = self._round(node.output, ACTIVATIONS[node.activation](result))
@@ -55,12 +56,16 @@ class GraphModule(nn.Module):
 
     def _inputs(self, node: Node, values: Mapping[Tensor, torch.Tensor]) -> list[torch.Tensor]:
         if node.op not in FILTER_AXIS:
-            return [values[t] if t.data is None else torch.tensor(t.values) for t in node.inputs]
-        filters, *bias = map(self._weight, node.inputs[1:])
+            operands = node.inputs if node.op == "PRELU" else data_inputs(node)
+            return [
+                values[t] if t.data is None else values[self.graph.input].new_tensor(t.values)
+                for t in operands
+            ]
+        (source,), (filters, *bias) = data_inputs(node), map(self._weight, _weights(node))
         if self.ranges:
-            scales = filter_scales(node, self.ranges[node.inputs[0]].scales[0], filters, *bias)
+            scales = filter_scales(node, self.ranges[source].scales[0], filters, *bias)
             filters = _round_through(filters, scales)
-        return [values[node.inputs[0]], filters, *bias]
+        return [values[source], filters, *bias]
 
     def _round(self, tensor: Tensor, values: torch.Tensor) -> torch.Tensor:
         if not self.ranges:
@@ -71,7 +76,11 @@ class GraphModule(nn.Module):
 
 def weight_tensors(graph: Graph) -> list[Tensor]:
     """The filters and biases, once each."""
-    return list(dict.fromkeys(t for node in graph.nodes if node.op in FILTER_AXIS for t in node.inputs[1:]))
+    return list(dict.fromkeys(t for node in graph.nodes if node.op in FILTER_AXIS for t in _weights(node)))
+
+
+def _weights(conv: Node) -> list[Tensor]:
+    return [tensor for tensor in (conv.inputs[1], conv_bias(conv)) if tensor]
 
 
 def _round_through(values: torch.Tensor, scale: torch.Tensor | float) -> torch.Tensor:
@@ -92,16 +101,3 @@ def filter_scales(
     if bias is not None:
         scales = scales.maximum(bias.abs().view_as(scales) / (input_scale * _BIAS_LIMIT))
     return scales.clamp(min=_SMALLEST_SCALE)
-
-
-def _check_operators(graph: Graph) -> None:
-    def is_supported(node: Node) -> bool:
-        has_float_constant = any(t.data is not None and t.dtype == "float32" for t in node.inputs)
-        known = node.op in LAYERS and node.activation in ACTIVATIONS
-        return known and (node.op in FILTER_AXIS or not has_float_constant)
-
-    if layers := [f"{node.name} ({node.op})" for node in graph.nodes if not is_supported(node)]:
-        raise TinysegError(
-            f"These layers cannot be quantised: {', '.join(layers)}. Build the model from "
-            f"{', '.join(LAYERS)}, with ReLU or ReLU6 and no constant operands."
-        )

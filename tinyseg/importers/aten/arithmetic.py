@@ -1,0 +1,180 @@
+"""Rules for activations, sums, products and reductions. Passes later fold most into a convolution."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import numpy as np
+import torch
+
+from tinyseg.graph import Tensor
+from tinyseg.importers.aten.recorder import (
+    NHWC_AXIS,
+    Recorder,
+    Unsupported,
+    Value,
+    floats,
+    integers,
+    rule,
+    to_nhwc,
+)
+
+_FUNCTIONS = {"relu": "RELU", "sigmoid": "LOGISTIC", "tanh": "TANH", "hardswish": "HARD_SWISH"}
+
+
+def _apply(r: Recorder, op: str, x: Value, *numbers: float, **options: Any) -> Value:
+    """A function of single values, for which the layout does not matter."""
+    operands = [np.full((1, 1, 1, 1), number, np.float32) for number in numbers]
+    return Value(r.emit(op, [x.tensor, *operands], x.tensor.shape, **options), x.layout)
+
+
+@rule(*_FUNCTIONS)
+def _function(r: Recorder, x: Value) -> Value:
+    return _apply(r, _FUNCTIONS[r.operator], x)
+
+
+@rule("leaky_relu")
+def _leaky_relu(r: Recorder, x: Value, slope: float) -> Value:
+    return _apply(r, "LEAKY_RELU", x, alpha=float(slope))
+
+
+@rule("prelu_kernel")
+def _prelu(r: Recorder, x: Value, slopes: torch.Tensor) -> Value:
+    return r.value(r.emit("PRELU", [r.nhwc(x), floats(slopes).reshape(1, 1, -1)], r.shape))
+
+
+@rule("silu")
+def _silu(r: Recorder, x: Value) -> Value:
+    return Value(r.emit("MUL", [x.tensor, _apply(r, "LOGISTIC", x).tensor], x.tensor.shape), x.layout)
+
+
+@rule("hardsigmoid")
+def _hard_sigmoid(r: Recorder, x: Value) -> Value:
+    return _apply(r, "MUL", _apply(r, "RELU6", _apply(r, "ADD", x, 3)), 1 / 6)
+
+
+@rule("hardtanh", "clamp", "clamp_min")
+def _clamp(r: Recorder, x: Value, low: Any, high: Any = None) -> Value:
+    if low is None:
+        return _apply(r, "MUL", _clamp(r, _apply(r, "MUL", x, -1), -floats(high)), -1)
+    low, high = floats(low).item(), math.inf if high is None else floats(high).item()
+    if high == math.inf:
+        return _apply(r, "ADD", _apply(r, "RELU", _apply(r, "ADD", x, -low)), low)
+    clamped = _apply(r, "RELU6", _apply(r, "MUL", _apply(r, "ADD", x, -low), 6 / (high - low)))
+    return _apply(r, "ADD", _apply(r, "MUL", clamped, (high - low) / 6), low)
+
+
+@rule("neg")
+def _negate(r: Recorder, x: Value) -> Value:
+    return _apply(r, "MUL", x, -1)
+
+
+@rule("softmax")
+def _softmax(r: Recorder, x: Value, dim: int, *_: Any) -> Value:
+    if dim % x.rank != 1:
+        raise Unsupported("takes a softmax over another axis than the channels")
+    return r.value(r.emit("SOFTMAX", [r.nhwc(x)], r.shape, beta=1.0))
+
+
+def _binary(r: Recorder, op: str, first: Any, second: Any) -> Value:
+    first, second = (first, second) if isinstance(first, Value) else (second, first)
+    if not isinstance(second, Value) and floats(second).size == 1 and first.layout.shape == r.result.shape:
+        return _apply(r, op, first, floats(second).item())
+    if not isinstance(second, Value) and second.ndim == 1 and _has_channels_last(first):
+        return Value(
+            r.emit(op, [first.tensor, floats(second)[None, None, None]], first.tensor.shape), first.layout
+        )
+    operands = [_operand(r, each) for each in (first, second)]
+    shape = np.broadcast_shapes(*(each.shape for each in operands))
+    tensor = r.emit(op, operands, shape)
+    return Value(tensor, r.value(tensor).layout.expand(r.result.shape))
+
+
+def _has_channels_last(x: Value) -> bool:
+    """As a linear layer over pixels leaves them."""
+    return x.layout.shape == x.tensor.shape and x.layout.is_contiguous() and x.tensor.shape[3] > 1
+
+
+def _operand(r: Recorder, x: Any) -> Tensor | np.ndarray:
+    """As NHWC, without the repeats of an `expand`, which broadcasting gives for nothing."""
+    values = x.layout if isinstance(x, Value) else torch.as_tensor(x)
+    values = values[(None,) * (r.result.ndim - values.ndim)]
+    values = values[tuple(slice(None if stride else 1) for stride in values.stride())]
+    return r.nhwc(Value(x.tensor, values)) if isinstance(x, Value) else floats(to_nhwc(values))
+
+
+def _times(r: Recorder, x: Any, factor: float) -> Any:
+    if factor == 1:
+        return x
+    return _apply(r, "MUL", x, factor) if isinstance(x, Value) else x * factor
+
+
+@rule("add")
+def _add(r: Recorder, first: Any, second: Any, alpha: float = 1) -> Value:
+    return _binary(r, "ADD", first, _times(r, second, alpha))
+
+
+@rule("sub")
+def _subtract(r: Recorder, first: Any, second: Any, alpha: float = 1) -> Value:
+    if isinstance(first, Value) and isinstance(second, Value):
+        return _binary(r, "SUB", first, _times(r, second, alpha))
+    return _add(r, first, second, -alpha)
+
+
+@rule("rsub")
+def _subtract_from(r: Recorder, first: Any, second: Any, alpha: float = 1) -> Value:
+    return _subtract(r, second, first, alpha)
+
+
+@rule("mul")
+def _multiply(r: Recorder, first: Any, second: Any) -> Value:
+    return _binary(r, "MUL", first, second)
+
+
+@rule("div")
+def _divide(r: Recorder, first: Any, second: Any, rounding: str | None = None) -> Value:
+    if isinstance(second, Value) or rounding:
+        raise Unsupported("divides by a tensor that depends on the image, or rounds")
+    return _binary(r, "MUL", first, 1 / second)
+
+
+@rule("native_batch_norm", "native_batch_norm_legit")
+def _batch_norm(r: Recorder, x: Value, *arguments: Any) -> Value:
+    if len(arguments) != 7 or arguments[4]:
+        raise Unsupported("normalises by each image's own statistics: use BatchNorm2d, in eval mode")
+    return _normalize(r, x, *arguments[:4], *arguments[5:])
+
+
+@rule("native_batch_norm_legit_no_training", "batch_norm_no_update")
+def _normalize(r: Recorder, x: Value, *arguments: Any) -> Value:
+    weight, bias, mean, variance, _momentum, epsilon = arguments
+    gain = (1 if weight is None else floats(weight)) / np.sqrt(floats(variance) + np.float32(epsilon))
+    shift = (0 if bias is None else floats(bias)) - floats(mean) * gain
+    scaled = r.emit("MUL", [r.nhwc(x), gain.reshape(1, 1, 1, -1)], r.shape)
+    return r.value(r.emit("ADD", [scaled, shift.reshape(1, 1, 1, -1)], r.shape))
+
+
+def reduce(r: Recorder, op: str, x: Value, dims: list[int] | None, keep: bool) -> Value:
+    source, dims = r.nhwc(x), [dim % x.rank for dim in dims or range(x.rank)]
+    axes = sorted(NHWC_AXIS[x.rank][dim] for dim in dims if dim)
+    shape = [1 if axis in axes else size for axis, size in enumerate(source.shape)]
+    value = Value.of(r.emit(op, [source, integers(axes)], shape, keep_dims=True), x.rank)
+    return value if keep else Value(value.tensor, value.layout.squeeze(dims))
+
+
+@rule("mean")
+def _mean(r: Recorder, x: Value, dims: list[int] | None = None, keep: bool = False, *_: Any) -> Value:
+    return reduce(r, "MEAN", x, dims, keep)
+
+
+@rule("sum")
+def _sum(r: Recorder, x: Value, dims: list[int] | None = None, keep: bool = False, *_: Any) -> Value:
+    return _times(r, reduce(r, "MEAN", x, dims, keep), x.layout.numel() / r.result.numel())
+
+
+@rule("amax", "max")
+def _maximum(r: Recorder, x: Value, dims: Any = None, keep: bool = False) -> Value:
+    if isinstance(dims, Value | torch.Tensor):
+        raise Unsupported("takes the larger of two tensors")
+    return reduce(r, "REDUCE_MAX", x, [dims] if isinstance(dims, int) else dims, keep)
