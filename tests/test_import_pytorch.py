@@ -19,6 +19,7 @@ from tinyseg.importers.pytorch import import_module, trace_module
 from tinyseg.quantize.calibrate import calibrate
 from tinyseg.quantize.integers import to_int8
 from tinyseg.quantize.module import GraphModule
+from tinyseg.quantize.prepare import prepare
 
 
 def images(height, width):
@@ -104,7 +105,7 @@ def check_through_int8(net, inputs, tolerance):
     with torch.no_grad():
         wanted = GraphModule(graph)(inputs)
         torch.testing.assert_close(wanted, net(inputs).view_as(wanted), atol=2e-3, rtol=1e-3)
-    model = to_int8(graph, calibrate(graph, inputs))
+    model = to_int8(*prepare(graph, inputs))
     check_int8(model)
     stored = oracle(model)((inputs[0].permute(1, 2, 0) * 255 - 128).round().numpy().astype(np.int8))
     given = model.output.scale * (stored[0].astype(int) - model.output.zero_point)

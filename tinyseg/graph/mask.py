@@ -5,6 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from tinyseg.graph.model import Graph, Tensor
+from tinyseg.graph.ops import OPERATORS, data_inputs
 
 _RESIZES = ("RESIZE_BILINEAR", "RESIZE_NEAREST_NEIGHBOR")
 
@@ -34,3 +35,11 @@ def before_last_resize(graph: Graph) -> Tensor:
     """The logits at the resolution at which the network computes them."""
     last = graph.producers.get(graph.output)
     return last.inputs[0] if last and last.op in _RESIZES else graph.output
+
+
+def gives_probabilities(graph: Graph) -> bool:
+    """Whether the output comes from a sigmoid or a softmax, and was at most moved or resized since."""
+    node = graph.producers.get(graph.output)
+    while node and node.op in OPERATORS and OPERATORS[node.op].output_range == "shared":
+        node = graph.producers.get(data_inputs(node)[0])
+    return node is not None and node.op in ("LOGISTIC", "SOFTMAX")

@@ -120,6 +120,10 @@ class Graph:
         used = (tensor for node in self.nodes for tensor in (*node.inputs, *node.outputs))
         return tuple(dict.fromkeys((self.input, *used)))
 
+    def last_read_by(self, node: Node) -> list[Tensor]:
+        """The activations that no node after this one needs."""
+        return [t for t in dict.fromkeys(node.inputs) if t.data is None and self.consumers[t][-1] is node]
+
     def ending_at(self, output: Tensor) -> Graph:
         """The part of the graph that `output` depends on."""
         needed, kept = {output}, []

@@ -76,7 +76,7 @@ def _pads_as_same(pad: Node, conv: Node) -> bool:
 
 def replace_lone_relu6(graph: Graph) -> Graph:
     """TFLite Micro's RELU6 does not requantise. A product with 1 does, and takes it as its activation."""
-    return graph.rewrite(lambda n: [_copy(n.inputs[0], n.output, "RELU6")] if n.op == "RELU6" else None)
+    return graph.rewrite(lambda n: [copy_of(n.inputs[0], n.output, "RELU6")] if n.op == "RELU6" else None)
 
 
 def separate_fixed_ranges(graph: Graph) -> Graph:
@@ -88,7 +88,7 @@ def separate_fixed_ranges(graph: Graph) -> Graph:
             bound = [tensor for tensor in dict.fromkeys(node.inputs) if tensor in fixed]
             copies = {t: replace(t, name=f"{node.name}/input{node.inputs.index(t)}") for t in bound}
             joined = replace(node, inputs=tuple(copies.get(tensor, tensor) for tensor in node.inputs))
-            return [*(_copy(old, new, "NONE") for old, new in copies.items()), joined]
+            return [*(copy_of(old, new) for old, new in copies.items()), joined]
         kind = OPERATORS[node.op].output_range if node.op in OPERATORS else "own"
         if isinstance(kind, Quantization) or (kind == "shared" and data_inputs(node)[0] in fixed):
             fixed.update(node.outputs)
@@ -97,7 +97,8 @@ def separate_fixed_ranges(graph: Graph) -> Graph:
     return graph.rewrite(rule)
 
 
-def _copy(source: Tensor, output: Tensor, activation: str) -> Node:
+def copy_of(source: Tensor, output: Tensor, activation: str = "NONE") -> Node:
+    """The same values, in a tensor that can have another range."""
     one = constant(f"{output.name}/one", np.ones((1, 1, 1, 1), np.float32))
     return Node("MUL", (source, one), (output,), {"fused_activation_function": activation})
 

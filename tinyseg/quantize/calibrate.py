@@ -1,44 +1,99 @@
-"""Choosing each activation's int8 range from real images."""
+"""Choosing each activation's int8 range from real images, for the least harm to the output."""
 
 from __future__ import annotations
+
+import math
 
 import numpy as np
 import torch
 
-from tinyseg.graph import Graph, Node, Quantization, Tensor
+from tinyseg.graph import Graph, Quantization, Tensor
 from tinyseg.graph.ops import OPERATORS
-from tinyseg.quantize.module import GraphModule
-from tinyseg.quantize.ranges import Ranges, range_groups, span
+from tinyseg.quantize.probe import channel_extremes, float_module, probe, usual_peak
+from tinyseg.quantize.ranges import Group, Ranges, range_groups, span
 
-_BATCH_SIZE = 16
-_IMAGES_COVERED = 0.95
-"""A range holds every value of this share of the images, so that one odd image cannot coarsen it."""
+_BINS = 1024
+_SHARES = np.geomspace(1.1, 0.125, 48)
+"""The candidates for each end of a range, as shares of the extreme on that side."""
+READABLE = {
+    "HARD_SWISH": (-3.0, math.inf),
+    "RELU": (0.0, math.inf),
+    "LOGISTIC": (-6.25, 6.25),
+    "TANH": (-3.2, 3.2),
+}
+"""Beyond these inputs, an operator's int8 result no longer changes."""
+
+
+class _Evidence:
+    """What a range would cost one group of tensors. See `probe` for the measure."""
+
+    def __init__(self, low: float, high: float) -> None:
+        self.low, self.high = low, high
+        # The bins are even in the square root, and so finest near zero, where most values lie.
+        self.width = (math.sqrt(-low) + math.sqrt(high)) / _BINS
+        self.first = round(-math.sqrt(-low) / self.width)
+        roots = (np.arange(_BINS + 1, dtype=np.float32) + self.first) * self.width
+        self.centres = roots * np.abs(roots)
+        self.pulls = np.zeros((0, _BINS + 1), np.float32)
+        """Images x bins: the sum of the gradients of the values in each bin."""
+        self.energy = 0.0
+        """The sum of the squared gradients of the values that rounding can move."""
+
+    def add(self, values: list[torch.Tensor], gradients: list[torch.Tensor]) -> None:
+        pulls = values[0].new_zeros(len(values[0]), _BINS + 1)
+        for each, gradient in zip(values, gradients, strict=True):
+            signs = each.sign()
+            bins = each.abs().sqrt_().mul_(signs).div_(self.width).add_(0.5 - self.first).clamp_(0, _BINS)
+            pulls.scatter_add_(1, bins.long().flatten(1), gradient.flatten(1))
+            self.energy += float(signs.mul_(gradient).square_().sum())
+        self.pulls = np.concatenate([self.pulls, pulls.cpu().numpy()])
+
+    def best_range(self, readable: tuple[float, float]) -> Quantization:
+        """An end that the readers set is kept: the gradients beyond it are zero, and argue for nothing."""
+        lows, highs = (end * (np.ones(1) if end in readable else _SHARES) for end in (self.low, self.high))
+        low = self.low
+        for _ in range(2):
+            high = highs[self._costs(np.array([low]), highs).argmin()]
+            low = lows[self._costs(lows, np.array([high])).argmin()]
+        return span(float(low), float(high))
+
+    def _costs(self, lows: np.ndarray, highs: np.ndarray) -> np.ndarray:
+        """The mean of two estimates. One takes rounding for white noise, and is steady. The other applies
+        it, and so sees the bias where values crowd around a point that the grid misses."""
+        scales = ((highs - lows) / 255).astype(np.float32)
+        least = np.rint(lows / scales).astype(np.float32)
+        steps = np.clip(self.centres[:, None] / scales, least, least + 255)
+        clipping, measured = (
+            np.square(self.pulls @ (each * scales - self.centres[:, None])).sum(0)
+            for each in (steps, np.rint(steps))
+        )
+        return (clipping + self.energy * scales**2 / 12 + measured) / 2
 
 
 def calibrate(graph: Graph, images: torch.Tensor) -> Ranges:
-    """Ranges for a float graph, from NCHW images with pixels from 0 to 1."""
-    extremes = _extremes(graph, images)
-    ranges: dict[Tensor, Quantization] = {}
-    for group in range_groups(graph):
-        makers = [t for t in group.tensors if t is graph.input or _has_own_values(graph.producers[t])]
-        values = [value for tensor in makers for value in extremes[tensor]]
-        ranges |= dict.fromkeys(group.tensors, group.fixed or span(min(values), max(values)))
-    return ranges
+    """Ranges for a float graph as it is, from NCHW images with pixels from 0 to 1."""
+    groups, extremes = range_groups(graph), channel_extremes(graph, images)
+    sources = {group: _sources(graph, group) for group in groups if not group.fixed}
+    evidence = {}
+    for group, tensors in sources.items():
+        seen, (least, most) = torch.cat([extremes[tensor] for tensor in tensors], 2), _readable(graph, group)
+        low, high = -float(usual_peak(-seen[:, 0].amin(1))), float(usual_peak(seen[:, 1].amax(1)))
+        evidence[group] = _Evidence(min(max(low, least), 0), max(min(high, most), 1e-9))
+    for values, gradients in probe(float_module(graph, images), images):
+        for group, tensors in sources.items():
+            evidence[group].add([values[t] for t in tensors], [gradients[t] for t in tensors])
+    chosen = {group: group.fixed or evidence[group].best_range(_readable(graph, group)) for group in groups}
+    return {tensor: chosen[group] for group in groups for tensor in group.tensors}
 
 
-def _has_own_values(node: Node) -> bool:
-    return OPERATORS[node.op].output_range != "shared" or node.op == "CONCATENATION"
+def _sources(graph: Graph, group: Group) -> list[Tensor]:
+    """The tensors from which the others of the group are made."""
+    return [t for t in group.tensors if OPERATORS[graph.producers[t].op].output_range != "shared"]
 
 
-@torch.no_grad()
-def _extremes(graph: Graph, images: torch.Tensor) -> dict[Tensor, tuple[float, float]]:
-    module = GraphModule(graph)
-    seen: dict[Tensor, list[torch.Tensor]] = {}
-    for batch in images.split(_BATCH_SIZE):
-        for tensor, values in module.activations(batch).items():
-            seen.setdefault(tensor, []).append(torch.stack(values.flatten(1).aminmax(dim=1)))
-
-    def covered(lows: np.ndarray, highs: np.ndarray) -> tuple[float, float]:
-        return float(np.quantile(lows, 1 - _IMAGES_COVERED)), float(np.quantile(highs, _IMAGES_COVERED))
-
-    return {tensor: covered(*torch.cat(batches, dim=1).cpu().numpy()) for tensor, batches in seen.items()}
+def _readable(graph: Graph, group: Group) -> tuple[float, float]:
+    """The values that some reader of the group can tell apart."""
+    if len(group.tensors) > 1 or graph.output in group.tensors:
+        return -math.inf, math.inf
+    ends = [READABLE.get(node.op, (-math.inf, math.inf)) for node in graph.consumers[group.tensors[0]]]
+    return min(low for low, _ in ends), max(high for _, high in ends)

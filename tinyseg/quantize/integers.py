@@ -9,8 +9,8 @@ import torch
 
 from tinyseg.graph import Graph, Node, Quantization, Tensor, constant
 from tinyseg.graph.ops import FILTER_AXIS, conv_bias, data_inputs
-from tinyseg.quantize.module import filter_scales
 from tinyseg.quantize.ranges import Ranges, stored_operand
+from tinyseg.quantize.rounding import filter_scales
 
 
 def to_int8(graph: Graph, ranges: Ranges) -> Graph:

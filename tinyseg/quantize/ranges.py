@@ -17,6 +17,9 @@ Ranges = Mapping[Tensor, Quantization]
 PIXELS = Quantization.per_tensor(1 / 255, -128)
 """An input from 0 to 1, stored as the pixel minus 128."""
 
+_NARROWEST = 1e-6
+"""A tensor that spans less is dead, and a range that fitted it would overflow the multipliers."""
+
 
 @dataclass(frozen=True)
 class Group:
@@ -58,7 +61,7 @@ def _hard_sigmoid_gate(graph: Graph, node: Node) -> Tensor | None:
 def span(low: float, high: float) -> Quantization:
     """Zero is always in range and exact, because padding and ReLU produce it."""
     low, high = min(low, 0.0), max(high, 0.0)
-    scale = (high - low or 1.0) / 255
+    scale = (high - low if high - low > _NARROWEST else 1.0) / 255
     return Quantization.per_tensor(scale, round(-128 - low / scale))
 
 
@@ -74,3 +77,9 @@ def stored_operand(node: Node, operand: Tensor, output: Quantization) -> tuple[n
     ranges = output if is_moved else span(values.min(), values.max())
     steps = np.rint(values / ranges.scales[0]) + ranges.zero_points[0]
     return np.clip(steps, -128, 127).astype(np.int8), ranges
+
+
+def makes_values(node: Node) -> bool:
+    """Whether the output can hold values that no input holds, so that it is rounded afresh."""
+    is_moved = OPERATORS[node.op].output_range == "shared" and node.activation == "NONE"
+    return not is_moved or node.op in ("AVERAGE_POOL_2D", "RESIZE_BILINEAR", "PADV2", "RELU6")

@@ -1,0 +1,31 @@
+"""All that can be done for int8 without training."""
+
+from __future__ import annotations
+
+import torch
+
+from tinyseg.graph import Graph
+from tinyseg.quantize.bias import correct_biases
+from tinyseg.quantize.calibrate import calibrate
+from tinyseg.quantize.equalize import equalize_channels
+from tinyseg.quantize.ranges import Ranges
+from tinyseg.quantize.sensitivity import layer_sensitivity
+from tinyseg.quantize.split import split_faint_channels
+
+_SURVEY_IMAGES = 32
+
+
+def prepare(graph: Graph, images: torch.Tensor, cuts: int = 2) -> tuple[Graph, Ranges]:
+    """The float graph recast for int8, and its ranges: what `to_int8` and `GraphModule` take.
+
+    `images` are NCHW, with pixels from 0 to 1. Up to `cuts` times, a layer may be cut in two, which adds a
+    few instructions for each of its pixels. With 0, the layers stay as they are.
+    """
+    graph, survey = equalize_channels(graph, images), images[:_SURVEY_IMAGES]
+    for _ in range(cuts):
+        cut = split_faint_channels(graph, layer_sensitivity(graph, calibrate(graph, survey), survey), survey)
+        if cut is graph:
+            break
+        graph = cut
+    ranges = calibrate(graph, images)
+    return correct_biases(graph, ranges, images), ranges
