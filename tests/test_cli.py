@@ -50,6 +50,7 @@ def test_help_imports_nothing_heavy():
 def test_an_int8_model_needs_neither_torch_nor_tensorflow(cli, unet_file, data):
     modules = modules_after(
         ["boards"],
+        ["data", data],
         ["init", "--data", data],
         ["report", unet_file.name, "--board", "stm32h7"],
         ["convert", unet_file.name, "--board", "stm32h7", "--data", data, "--runtime", "native"],
@@ -70,7 +71,31 @@ def test_boards_are_listed(cli):
 def test_eval_scores_the_file(cli, unet_file, data):
     scores = json.loads(cli("eval", unet_file, "--data", data, "--format", "json").out)
     assert (scores["split"], scores["images"], scores["dice"]) == ("test", 2, 100)
-    assert "mIoU 100.00, on 2 val images" in cli("eval", unet_file, "--data", data, "--split", "val").out
+    assert re.search(
+        r"On 2 val images\n.*\n  int8 +100.00 +100.00",
+        cli("eval", unet_file, "--data", data, "--split", "val").out,
+    )
+
+
+def test_data_shows_what_was_understood(cli, data):
+    Path("data/class_names.txt").write_text("background\nhead\nbone\n")
+    Path("data/val/images/val0.png").write_bytes(Path("data/train/images/train1.png").read_bytes())
+    outcome = cli("data", data)
+    assert "6 labelled images, 3 classes" in outcome.out and re.search(r"2  bone +6 +[\d.]+%", outcome.out)
+    assert "val/images/val0 is to train/images/train1" in outcome.out
+    assert len(Image.open("build/data.png").getcolors(1 << 20)) > 100
+    summary = json.loads(cli("data", data, "--format", "json").out)
+    assert sum(summary["splits"]["test"]["class_shares"]) == pytest.approx(100)
+    assert summary["pairs"][0] == {
+        "image": "data/train/images/train0.png",
+        "label": "data/train/masks/train0.png",
+        "split": "train",
+    }
+
+
+def test_the_contact_sheet_replaces_no_other_picture(cli, data):
+    before = (image := Path("data/val/images/val0.png")).read_bytes()
+    assert cli("data", data, "-o", image).status == 2 and image.read_bytes() == before
 
 
 def test_the_json_report_has_its_fixed_keys(cli, unet_file):
@@ -134,6 +159,9 @@ def test_a_recipe_is_read_with_a_model_only_when_named(cli, unet_file):
         ("report unet.tflite --board stm32h7 --ram-limit lots", "'lots' is not a size"),
         ("init --board stm32h8", "Unknown board"),
         ("train", "tinyseg init"),
+        ("data", "Give the data set's folder"),
+        ("data .", "Found no labels"),
+        ("eval unet.tflite", "Give the data set's folder"),
     ],
 )
 def test_bad_input_exits_2_with_one_message(cli, unet_file, arguments, complaint):

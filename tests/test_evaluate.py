@@ -4,6 +4,7 @@ from dataclasses import asdict
 import numpy as np
 import pytest
 from graphs import small_unet
+from medpy.metric import binary as medpy
 from PIL import Image
 
 from tinyseg.data.images import save_mask
@@ -31,6 +32,66 @@ def test_ignored_pixels_and_absent_classes_do_not_count():
 
 def test_mask_is_enlarged_to_the_truth():
     assert score_masks(masks([0, 1]), masks([0, 0, 0, 1]), 2).dice == pytest.approx(200 / 3)
+
+
+def blobs(seed, classes):
+    """Regions with holes and islands, some cut by the image's edge."""
+    coarse = np.random.default_rng(seed).random((classes, 5, 7), np.float32)
+    return np.argmax(
+        [Image.fromarray(each).resize((61, 47), Image.Resampling.BICUBIC) for each in coarse], 0
+    ).astype(np.uint8)
+
+
+@pytest.mark.parametrize("classes", [2, 4])
+@pytest.mark.parametrize("seed", range(4))
+def test_scores_equal_medpys(seed, classes):
+    mask, truth = blobs(seed, classes), blobs(seed + 10, classes)
+    scores = score_masks([mask], [truth], classes, distances=True)
+
+    def by_class(measure):
+        return np.array([measure(mask == each, truth == each) for each in range(classes)])
+
+    precision, recall = by_class(medpy.precision), by_class(medpy.recall)
+    assert scores.class_dice == pytest.approx(100 * by_class(medpy.dc))
+    assert scores.dice == pytest.approx(100 * by_class(medpy.dc)[1:].mean())
+    assert scores.iou == pytest.approx(100 * by_class(medpy.jc))
+    assert scores.hd95 == pytest.approx(by_class(medpy.hd95)[1:].mean())
+    assert scores.surface_distance == pytest.approx(by_class(medpy.assd)[1:].mean())
+    assert scores.f_measure == pytest.approx(
+        100 * (1.3 * precision * recall / (0.3 * precision + recall))[1:].mean()
+    )
+
+
+@pytest.mark.parametrize("missed", [True, False], ids=["missed", "false alarm"])
+def test_one_empty_mask_scores_nothing_at_the_greatest_distance(missed):
+    full, empty = blobs(0, 2)[:30, :40], np.zeros((30, 40), np.uint8)
+    mask, truth = (empty, full) if missed else (full, empty)
+    scores = score_masks([mask], [truth], 2, distances=True)
+    assert (
+        scores.dice
+        == scores.f_measure
+        == scores.iou[1]
+        == medpy.dc(mask, truth)
+        == medpy.jc(mask, truth)
+        == 0
+    )
+    with pytest.raises(RuntimeError, match="does not contain any binary object"):
+        medpy.hd95(mask, truth)
+    assert (scores.hd95, scores.surface_distance, scores.false_alarms) == (50, 50, None if missed else 100)
+
+
+def test_an_image_rightly_found_empty_adds_no_distance():
+    mask, truth, empty = blobs(0, 2), blobs(1, 2), np.zeros((47, 61), np.uint8)
+    alone = score_masks([empty], [empty], 2, distances=True)
+    assert (alone.dice, alone.f_measure, alone.hd95, alone.false_alarms) == (100, 100, None, 0)
+    assert score_masks([mask, empty], [truth, empty], 2, distances=True).hd95 == pytest.approx(
+        medpy.hd95(mask, truth)
+    )
+
+
+def test_what_is_drawn_on_ignored_pixels_costs_no_distance():
+    scores = score_masks(masks([1, 1, 0, 0, 1]), masks([1, 1, 0, 0, 255]), 2, distances=True)
+    assert (scores.dice, scores.hd95) == (100, 0)
 
 
 @pytest.fixture
@@ -64,5 +125,5 @@ def test_bad_options(labelled_by_the_model, options, message):
 def test_data_with_more_classes_than_the_model(labelled_by_the_model):
     model, data = labelled_by_the_model
     model.write_bytes(serialize_tflite(small_unet(classes=2)))
-    with pytest.raises(TinysegError, match="hold 3 classes"):
+    with pytest.raises(TinysegError, match="has 3 classes"):
         evaluate(model, data)

@@ -3,6 +3,7 @@ from pathlib import Path
 
 import pytest
 
+from tinyseg.board import load_board
 from tinyseg.data.phantoms import write_phantoms
 from tinyseg.errors import TinysegError
 from tinyseg.recipe import Recipe, load_recipe, recipe_keys
@@ -34,6 +35,13 @@ def load(folder, content):
         ('data = "images"', "write [data]"),
         ("version = 2", "`version` should be 1"),
         ('[data]\npath = "C:\\Users\\me"', "forward slashes"),
+        ('[data]\npath = "data\\train"', "forward slashes"),
+        ('[data]\ngroup = "^\\d+"', "single quotes"),
+        ("[data]\ngroup = '('", "not a regular expression"),
+        ("[data]\nclasses = 1", "a number from 2 to 64"),
+        ("[data]\nrelabel = {3 = 255}", 'a class name or "ignore"'),
+        ("[gates]\nmin_dice = 0.9", "write 90, not 0.9"),
+        ('[firmware]\ninstruction_limit = "fast"', "'fast' is not a count"),
         ("version = 1".encode("utf-16"), "Save it as UTF-8"),
     ],
 )
@@ -50,6 +58,31 @@ def test_missing_recipe_names_init(tmp_path):
 def test_recipe_saved_on_windows(tmp_path):
     text = "[student]\nwidth = 8\n"
     assert load(tmp_path, text.replace("\n", "\r\n").encode("utf-8-sig")) == load(tmp_path, text)
+
+
+def test_board_file_saved_on_windows(board_file):
+    clean = load_board(path := board_file("64K"))
+    path.write_bytes(path.read_text().replace("\n", "\r\n").encode("utf-8-sig"))
+    assert load_board(path) == clean
+
+
+def test_paths_with_backslashes_work_in_single_quotes(tmp_path):
+    recipe = load(tmp_path, "data.path = 'data\\train'\nfirmware.board = 'boards\\mine.toml'")
+    assert (recipe.data.path, recipe.firmware.board) == (
+        tmp_path / "data/train",
+        str(tmp_path / "boards/mine.toml"),
+    )
+
+
+def test_limits_take_units(tmp_path):
+    firmware = load(
+        tmp_path, '[firmware]\nram_limit = "96K"\ninstruction_limit = "1.5M"\nmillisecond_limit = 20'
+    ).firmware
+    assert (firmware.ram_limit, firmware.instruction_limit, firmware.millisecond_limit) == (
+        98304,
+        1_500_000,
+        20,
+    )
 
 
 def test_paths_are_relative_to_the_recipe(tmp_path):
@@ -98,4 +131,4 @@ def test_docs_give_every_key_with_its_default():
     for key in keys:
         section, name = key.split(".")
         if (default := getattr(getattr(Recipe(), section), name)) is not None:
-            assert rows[key].strip('`"') == str(default), key
+            assert rows[key].strip('`"').lower() == str(default).lower(), key

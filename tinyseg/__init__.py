@@ -8,7 +8,14 @@ from tinyseg.errors import GateError, TinysegError
 if TYPE_CHECKING:
     from tinyseg.board import list_boards
     from tinyseg.inference import run_project
-    from tinyseg.pipeline import convert_model, evaluate_model, init_project, report_model, train_model
+    from tinyseg.pipeline import (
+        convert_model,
+        evaluate_model,
+        init_project,
+        inspect_data,
+        report_model,
+        train_model,
+    )
     from tinyseg.report.formats import format_report
 
 __all__ = [
@@ -18,6 +25,7 @@ __all__ = [
     "evaluate_model",
     "format_report",
     "init_project",
+    "inspect_data",
     "list_boards",
     "report_model",
     "run_project",

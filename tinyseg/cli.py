@@ -2,7 +2,6 @@
 
 import json
 import sys
-from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -13,7 +12,7 @@ import tinyseg
 
 app = typer.Typer(
     help="Image segmentation on microcontrollers: from labelled images to verified firmware.",
-    epilog="Exit status: 0 done, 1 over a budget or a failed self-test, 2 bad input or a missing tool.",
+    epilog="Exit status: 0 done, 1 a failed budget, gate or self-test, 2 bad input or a missing tool.",
     add_completion=False,
     no_args_is_help=True,
     pretty_exceptions_enable=False,
@@ -56,10 +55,43 @@ def init(
 
 
 @app.command()
-def train(recipe: Recipe = None, board: Board = None) -> None:
+def data(
+    directory: Annotated[
+        Path | None, Argument(metavar="[DIR]", help="Images and labels. Default: the recipe's.")
+    ] = None,
+    recipe: Recipe = None,
+    out: Annotated[Path, Option("-o", "--out", metavar="PNG", help="The contact sheet.")] = Path(
+        "build/data.png"
+    ),
+    form: Annotated[Literal["text", "json"], Option("--format")] = "text",
+) -> None:
+    """Show how a data set is read: pairs, splits, classes and a contact sheet."""
+    from tinyseg.data.sheet import save_contact_sheet
+    from tinyseg.report.dataset import summary_as_json, summary_as_text
+
+    summary = tinyseg.inspect_data(directory, recipe)
+    save_contact_sheet(out, summary.dataset)
+    print(
+        summary_as_json(summary) if form == "json" else f"{summary_as_text(summary)}\nContact sheet: {out}\n",
+        end="",
+    )
+
+
+@app.command()
+def train(
+    recipe: Recipe = None,
+    board: Board = None,
+    redesign: Annotated[
+        bool, Option("--redesign", help="Choose the input size and the student afresh.")
+    ] = False,
+) -> None:
     """Train, distil, prune and quantise. Resumes."""
-    trained = tinyseg.train_model(recipe, board)
+    from tinyseg.report.formats import evaluation_as_text
+
+    trained = tinyseg.train_model(recipe, board, redesign=redesign)
+    print(f"\n{evaluation_as_text(trained.evaluation, trained.stages)}")
     print(f"Model: {trained.model}\nImage, truth and mask: {trained.picture}")
+    trained.require_pass()
 
 
 @app.command()
@@ -159,18 +191,23 @@ def run(
 @app.command("eval")
 def evaluate(
     model: Model,
-    data: Annotated[Path, Option(metavar="DIR", help="A folder of images and masks.")],
-    split: Annotated[Literal["train", "val", "test"], Option()] = "test",
+    data: Annotated[
+        Path | None, Option(metavar="DIR", help="Images and labels. Default: the recipe's.")
+    ] = None,
+    recipe: Recipe = None,
+    split: Annotated[Literal["train", "val", "test", "all"], Option()] = "test",
     pixels: Pixels = None,
     form: Annotated[Literal["text", "json"], Option("--format")] = "text",
 ) -> None:
     """Score a model with the integer arithmetic of the device."""
-    scores = tinyseg.evaluate_model(model, data, split, pixels)
-    if form == "json":
-        print(json.dumps({"split": split, **asdict(scores)}, indent=2))
-        return
-    print(f"Dice {scores.dice:.2f} and mIoU {scores.mean_iou:.2f}, on {scores.images} {split} images.")
-    print("IoU by class:", ", ".join("-" if iou is None else f"{iou:.2f}" for iou in scores.iou))
+    from tinyseg.report.formats import evaluation_as_text
+
+    result = tinyseg.evaluate_model(model, data, split, pixels, recipe=recipe)
+    print(
+        f"{json.dumps(result.as_dict(), indent=2)}\n" if form == "json" else evaluation_as_text(result),
+        end="",
+    )
+    result.require_pass()
 
 
 @app.command()

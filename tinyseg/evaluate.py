@@ -1,4 +1,4 @@
-"""Scoring an int8 model on the oracle. Needs only the core install."""
+"""Scoring an int8 model on the oracle, and its float twin on LiteRT. Needs only the core install."""
 
 from __future__ import annotations
 
@@ -7,43 +7,90 @@ from pathlib import Path
 
 import numpy as np
 
-from tinyseg.data import Split, open_dataset
-from tinyseg.data.scores import Scores, score_masks
+from tinyseg.data import Dataset, Split, open_dataset
+from tinyseg.data.scores import Scores, agreement, score_masks
 from tinyseg.errors import TinysegError
 from tinyseg.graph import Graph
 from tinyseg.graph.mask import count_classes, to_mask
 from tinyseg.graph.oracle import oracle
-from tinyseg.graph.pixels import pixel_table
+from tinyseg.graph.pixels import PixelTable, pixel_table
 from tinyseg.graph.tflite import read_tflite
 
-__all__ = ["Scores", "evaluate", "predict_masks", "score_graph"]
+__all__ = ["Scores", "compare_with_float", "evaluate", "predict_masks", "read_for_scoring", "score_graph"]
 
 
 def evaluate(model: Path | str, data: Path | str, split: str = "test", pixels: str | None = None) -> Scores:
-    """Score a .tflite file on one split of a data set."""
-    graph = read_tflite(Path(model))
+    """Score a .tflite file on one split of a data set that needs no recipe."""
+    dataset = open_dataset(Path(data))
+    graph = read_for_scoring(Path(model), dataset)
+    return score_graph(graph, dataset.load(split, *graph.input.hwc), pixels, distances=True)
+
+
+def read_for_scoring(model: Path, dataset: Dataset) -> Graph:
+    graph = read_tflite(model)
     _check_edges(graph, model)
-    dataset, classes = open_dataset(Path(data)), count_classes(graph.output)
-    if dataset.classes > classes:
+    if dataset.classes > (classes := count_classes(graph.output)):
         raise TinysegError(
-            f"The masks in {data} hold {dataset.classes} classes, but {model} tells {classes} apart. "
+            f"{dataset.folder} has {dataset.classes} classes, but {model} tells {classes} apart. "
             "Score it on data labelled as its training data was."
         )
-    return score_graph(graph, dataset.load(split, *graph.input.hwc), pixels)
+    return graph
 
 
-def score_graph(graph: Graph, examples: Split, pixels: str | None = None, distances: bool = False) -> Scores:
+def score_graph(
+    graph: Graph, examples: Split, pixels: str | None = None, distances: bool = False, classes: int = 0
+) -> Scores:
+    """`classes` is for labels that have more than the model has."""
     masks = predict_masks(graph, examples.images, pixels)
-    return score_masks(masks, examples.masks, count_classes(graph.output), distances)
+    return score_masks(masks, examples.masks, max(count_classes(graph.output), classes), distances)
+
+
+def compare_with_float(
+    graph: Graph, float_model: Path, examples: Split, pixels: str | None = None
+) -> tuple[Scores, Scores, float]:
+    """The scores of an int8 graph, those of the float .tflite behind it, and their agreement."""
+    masks = predict_masks(graph, examples.images, pixels)
+    floats = predict_float_masks(graph, float_model, examples.images, pixels)
+    int8, real = (
+        score_masks(each, examples.masks, count_classes(graph.output), distances=True)
+        for each in (masks, floats)
+    )
+    return int8, real, agreement(masks, floats)
 
 
 def predict_masks(graph: Graph, images: Iterable[np.ndarray], pixels: str | None = None) -> list[np.ndarray]:
     """The masks that the device would give for uint8 images of the model's input size."""
-    table = pixel_table(graph.input, pixels)
-    if table is None:
-        raise TinysegError("Images cannot be scored with `--pixels none`. Say how the model takes pixels.")
-    run = oracle(graph)
+    table, run = _require_table(graph, pixels), oracle(graph)
     return [to_mask(graph.output, run(table.apply(image))) for image in images]
+
+
+def predict_float_masks(
+    graph: Graph, float_model: Path, images: Iterable[np.ndarray], pixels: str | None = None
+) -> list[np.ndarray]:
+    """From LiteRT. The int8 `graph` says what the float model's input and output mean."""
+    from ai_edge_litert import interpreter as litert
+
+    kernels = litert.OpResolverType.BUILTIN_WITHOUT_DEFAULT_DELEGATES
+    interpreter = litert.Interpreter(
+        model_content=float_model.read_bytes(), experimental_op_resolver_type=kernels
+    )
+    interpreter.allocate_tensors()
+    table, masks = _require_table(graph, pixels), []
+    for image in images:
+        real = (table.apply(image)[None].astype(np.float32) - graph.input.zero_point) * np.float32(
+            graph.input.scale
+        )
+        interpreter.set_tensor(interpreter.get_input_details()[0]["index"], real)
+        interpreter.invoke()
+        output = interpreter.get_tensor(interpreter.get_output_details()[0]["index"])
+        masks.append(to_mask(graph.output, output / graph.output.scale + graph.output.zero_point))
+    return masks
+
+
+def _require_table(graph: Graph, pixels: str | None) -> PixelTable:
+    if (table := pixel_table(graph.input, pixels)) is None:
+        raise TinysegError("Images cannot be scored with `--pixels none`. Say how the model takes pixels.")
+    return table
 
 
 def _check_edges(graph: Graph, model: Path | str) -> None:

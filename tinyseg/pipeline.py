@@ -19,6 +19,7 @@ from tinyseg.plan.budget import RUNTIMES, Budget, Options, Runtime, make_budget,
 from tinyseg.plan.job import Goal, Output
 from tinyseg.recipe import RECIPE_NAME, Recipe, load_recipe
 from tinyseg.recipe.firmware import Firmware
+from tinyseg.recipe.gates import Gates
 from tinyseg.recipe.starter import init_recipe
 from tinyseg.report.formats import Format, format_report
 from tinyseg.report.summary import Report
@@ -26,7 +27,8 @@ from tinyseg.report.summary import Report
 if TYPE_CHECKING:
     import numpy as np
 
-    from tinyseg.data.scores import Scores
+    from tinyseg.data.summary import Summary
+    from tinyseg.gates import Evaluation
     from tinyseg.training import Trained
 
 PICTURE_FILE = "masks.png"
@@ -42,24 +44,39 @@ def init_project(
     return init_recipe(Path(directory), Path(data) if data else None, board)
 
 
-def train_model(recipe: Path | str | None = None, board: Path | str | None = None) -> Trained:
-    """Run whichever of the recipe's stages are not yet done."""
+def inspect_data(data: Path | str | None = None, recipe: Path | str | None = None) -> Summary:
+    """What is understood of a data set: the recipe's, or `data`."""
+    from tinyseg.data.summary import summarise
+    from tinyseg.source import open_source
+
+    loaded = _recipe_for_data(recipe, data)
+    return summarise(open_source(loaded, Path(data) if data else None).dataset, loaded.data)
+
+
+def train_model(
+    recipe: Path | str | None = None, board: Path | str | None = None, *, redesign: bool = False
+) -> Trained:
+    """Run whichever of the recipe's stages are not yet done. See `Trained.require_pass`."""
     from tinyseg.training import train
 
     loaded = load_recipe(recipe or RECIPE_NAME)
-    has_board = board or loaded.firmware.board
-    return train(
-        loaded, None, _choose_target(loaded.firmware, board, None, None, None, None) if has_board else None
-    )
+    target = _choose_target(loaded.firmware, board) if board or loaded.firmware.board else None
+    return train(loaded, None, target, redesign)
 
 
 def evaluate_model(
-    model: Path | str, data: Path | str, split: str = "test", pixels: str | None = None
-) -> Scores:
-    """Score an int8 model on one split of a data set, with the arithmetic of the device."""
-    from tinyseg.evaluate import evaluate
-
-    return evaluate(model, data, split, pixels)
+    model: Path | str,
+    data: Path | str | None = None,
+    split: str = "test",
+    pixels: str | None = None,
+    *,
+    recipe: Path | str | None = None,
+) -> Evaluation:
+    """Score an int8 model on one split, with the arithmetic of the device. See `Evaluation.require_pass`."""
+    loaded = _recipe_for_data(recipe, data)
+    return _judge(
+        Path(model), loaded if recipe else loaded.model_copy(update={"gates": Gates()}), data, split, pixels
+    )
 
 
 def report_model(
@@ -79,7 +96,7 @@ def report_model(
     graph = load_int8(Path(model))
     is_known = pixels is not None or stated_range(graph.input)
     table = pixel_table(graph.input, pixels) if is_known else costliest_table(graph.input)
-    return Report(Path(model).name, _plan(graph, table, target))
+    return Report(Path(model).name, _plan(graph, table, target), target=target)
 
 
 def convert_model(
@@ -106,10 +123,14 @@ def convert_model(
     trained = None if model else _train_for(directory, loaded, Path(data) if data else None, target)
     path = trained.model if trained else Path(model or "")
     graph = load_int8(path)
-    sample = trained.sample if trained else _load_sample(data, graph)
-    report = Report(path.name, _plan(graph, pixel_table(graph.input, pixels), target), directory=directory)
+    sample = trained.sample if trained else _load_sample(data, loaded, graph)
+    budgets = _plan(graph, pixel_table(graph.input, pixels), target)
+    report = Report(path.name, budgets, target=target, directory=directory)
     if trained:
-        report = replace(report, scores=trained.stages, picture=trained.picture.read_bytes())
+        report = replace(report, stages=trained.stages, sensitivity=trained.sensitivity)
+        report = replace(report, evaluation=trained.evaluation, picture=trained.picture.read_bytes())
+    elif loaded.gates.any_set:
+        report = replace(report, evaluation=_judge(path, loaded, data, "test", pixels))
     return _deliver(report, directory, path.read_bytes(), pixels, sample, build)
 
 
@@ -122,13 +143,40 @@ def _find_recipe(recipe: Path | str | None, model: Path | str | None) -> Recipe:
     return load_recipe(recipe or RECIPE_NAME) if recipe or not model else Recipe()
 
 
+def _recipe_for_data(recipe: Path | str | None, data: Path | str | None) -> Recipe:
+    """The recipe here counts unasked for its own data: other splits would test on training images."""
+    if recipe:
+        return load_recipe(recipe)
+    here = load_recipe(RECIPE_NAME) if Path(RECIPE_NAME).exists() else None
+    if here and (not data or (here.data.path and here.data.path.resolve() == Path(data).resolve())):
+        return here
+    if not data:
+        raise TinysegError(
+            f"There is no {RECIPE_NAME} here. Give the data set's folder, or a recipe with -c."
+        )
+    return Recipe()
+
+
+def _judge(
+    model: Path, recipe: Recipe, data: Path | str | None, split: str, pixels: str | None
+) -> Evaluation:
+    from tinyseg.judging import judge
+    from tinyseg.progress import show_note
+    from tinyseg.source import open_source
+
+    source = open_source(recipe, Path(data) if data else None)
+    for note in source.dataset.notes:
+        show_note("data", note)
+    return judge(model, recipe, source, split, pixels)
+
+
 def _choose_target(
     firmware: Firmware,
     board: Path | str | None,
-    runtime: Runtime | None,
-    output: Output | None,
-    goal: Goal | None,
-    ram_limit: int | str | None,
+    runtime: Runtime | None = None,
+    output: Output | None = None,
+    goal: Goal | None = None,
+    ram_limit: int | str | None = None,
 ) -> Target:
     """Each argument, or else what the recipe says."""
     board, runtime = board or firmware.board, runtime or firmware.runtime
@@ -155,11 +203,10 @@ def _train_for(directory: Path, recipe: Recipe, data: Path | None, target: Targe
     return train(recipe, data, target)
 
 
-def _load_sample(data: Path | str | None, graph: Graph) -> np.ndarray | None:
-    from tinyseg.data import sample_image
-    from tinyseg.data.images import load_image
+def _load_sample(data: Path | str | None, recipe: Recipe, graph: Graph) -> np.ndarray | None:
+    from tinyseg.data import open_samples
 
-    return load_image(sample_image(Path(data)), *graph.input.hwc) if data else None
+    return open_samples(Path(data), recipe.data).test_image(*graph.input.hwc) if data else None
 
 
 def _plan(graph: Graph, table: PixelTable | None, target: Target) -> tuple[Budget, ...]:

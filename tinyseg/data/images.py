@@ -3,17 +3,20 @@
 from __future__ import annotations
 
 import colorsys
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
 from PIL import Image, ImageOps
 
+from tinyseg.data.cache import map_files
 from tinyseg.errors import TinysegError
 
 IGNORE = 255
 """The mask value of a pixel that counts in neither the loss nor the score."""
 
-_SUFFIXES = {".bmp", ".gif", ".jpeg", ".jpg", ".pgm", ".png", ".ppm", ".tif", ".tiff", ".webp"}
+IMAGE_SUFFIXES = {".bmp", ".gif", ".jpeg", ".jpg", ".pgm", ".png", ".ppm", ".tif", ".tiff", ".webp"}
 
 
 def _palette() -> np.ndarray:
@@ -31,14 +34,20 @@ def find_images(folder: Path) -> list[Path]:
         paths = sorted(folder.iterdir())
     except OSError as error:
         raise TinysegError(f"Cannot read the folder {folder}: {error.strerror}.") from error
-    return [path for path in paths if path.suffix.lower() in _SUFFIXES and not path.name.startswith(".")]
+    return [path for path in paths if path.suffix.lower() in IMAGE_SUFFIXES and not path.name.startswith(".")]
 
 
 def open_image(path: Path) -> Image.Image:
     """The decoded file, turned upright as a viewer shows it."""
+    with reading_image(path) as image:
+        return ImageOps.exif_transpose(image)
+
+
+@contextmanager
+def reading_image(path: Path) -> Iterator[Image.Image]:
     try:
         with Image.open(path) as image:
-            return ImageOps.exif_transpose(image)
+            yield image
     except (OSError, SyntaxError, ValueError, Image.DecompressionBombError) as error:
         reason = getattr(error, "strerror", None) or "it is damaged, or not an image"
         raise TinysegError(f"Cannot read {path}: {reason}.") from error
@@ -48,12 +57,18 @@ def load_image(path: Path, height: int, width: int, channels: int) -> np.ndarray
     """uint8 height x width x channels, grey or RGB, stretched bilinearly."""
     if channels not in (1, 3):
         raise TinysegError(f"The model takes {channels} channels, but an image file gives 1 or 3.")
-    image = _eight_bits(open_image(path), path).convert("L" if channels == 1 else "RGB")
+    image = eight_bits(open_image(path), path).convert("L" if channels == 1 else "RGB")
     stretched = image.resize((width, height), Image.Resampling.BILINEAR)
     return np.array(stretched).reshape(height, width, channels)
 
 
-def _eight_bits(image: Image.Image, path: Path) -> Image.Image:
+def load_images(paths: Sequence[Path], height: int, width: int, channels: int) -> np.ndarray:
+    """uint8, count x height x width x channels. The count may be 0."""
+    images = map_files(lambda path: load_image(path, height, width, channels), paths)
+    return np.array(images, np.uint8).reshape(-1, height, width, channels)
+
+
+def eight_bits(image: Image.Image, path: Path) -> Image.Image:
     """Keep the high byte of 16-bit pixels, which Pillow's own conversion would clip to white."""
     if not image.mode.startswith(("I", "F")):
         return image
@@ -61,26 +76,6 @@ def _eight_bits(image: Image.Image, path: Path) -> Image.Image:
     if image.mode == "F" or pixels.min() < 0 or pixels.max() > 0xFFFF:
         raise TinysegError(f"{path} has float, signed or 32-bit pixels. Save it with 8 or 16 bits.")
     return Image.fromarray((pixels >> 8).astype(np.uint8))
-
-
-def load_mask(path: Path) -> np.ndarray:
-    """The values that a mask file holds, height x width: its grey levels, or indices to a colour palette."""
-    image = open_image(path)
-    if image.mode == "P" and not is_grey(np.reshape(image.getpalette() or [], (-1, 3))):
-        return np.asarray(image)
-    if image.mode in ("1", "L") or image.mode.startswith(("I", "F")):
-        values = np.asarray(image)
-    elif is_grey(colours := np.asarray(image.convert("RGB"))):
-        values = colours[..., 0]
-    else:
-        raise TinysegError(
-            f"{path} is a colour picture, but a mask holds class ids. Save it as a grey or palette PNG "
-            "with the values 0, 1, 2 and so on."
-        )
-    ids = values.astype(np.uint8)
-    if wrong := values[ids != values][:1].tolist():
-        raise TinysegError(f"{path} holds the value {wrong[0]}. Save masks with class ids: 0, 1, 2...")
-    return ids
 
 
 def is_grey(colours: np.ndarray, tolerance: int = 0) -> bool:

@@ -29,12 +29,15 @@ def save_picture(path: Path, examples: Split, masks: Sequence[np.ndarray]) -> No
         ImageDraw.Draw(picture).text((left, _GAP), title, "black", font_size=16)
     for top, pixels, truth, mask in zip(tops, examples.images, examples.masks, masks, strict=True):
         image = Image.fromarray(pixels.squeeze()).convert("RGB").resize(size, Image.Resampling.BILINEAR)
-        for left, tile in zip(lefts, (image, _tint(image, truth), _tint(image, mask)), strict=True):
+        for left, tile in zip(lefts, (image, tint(image, truth), tint(image, mask)), strict=True):
             picture.paste(tile, (left, top))
     picture.save(path)
 
 
-def _tint(image: Image.Image, mask: np.ndarray) -> Image.Image:
+def tint(image: Image.Image, mask: np.ndarray) -> Image.Image:
+    """The background keeps its colours, and a white line parts the classes."""
     mask = resize_mask(mask, image.height, image.width)
     tinted = Image.blend(image, Image.fromarray(PALETTE[mask]), _OPACITY)
-    return Image.composite(tinted, image, Image.fromarray(mask > 0))
+    edges = (np.diff(mask, axis=0, prepend=mask[:1]) | np.diff(mask, axis=1, prepend=mask[:, :1])) > 0
+    shown = np.where((mask > 0)[..., None], np.asarray(tinted), np.asarray(image))
+    return Image.fromarray(np.where(edges[..., None], np.uint8(255), shown))

@@ -79,6 +79,11 @@ def score_masks(
     )
 
 
+def is_empty(truth: np.ndarray) -> bool:
+    """It has background, and nothing else that counts."""
+    return truth.min() == 0 and not truth[truth != IGNORE].any()
+
+
 def agreement(masks: Iterable[np.ndarray], others: Iterable[np.ndarray]) -> float:
     """The percentage of pixels to which two models give the same class."""
     return 100 * float(np.mean([np.mean(mask == other) for mask, other in zip(masks, others, strict=True)]))

@@ -16,11 +16,14 @@ from pydantic import (
 from tinyseg.errors import TinysegError
 from tinyseg.recipe.data import Data
 from tinyseg.recipe.firmware import Firmware
+from tinyseg.recipe.gates import Gates
 from tinyseg.recipe.model import Input, Prune, Student, Teacher, Training
 from tinyseg.recipe.quantize import Quantize
 from tinyseg.recipe.section import Section
 
 RECIPE_NAME = "tinyseg.toml"
+
+_BACKSLASH_HINT = " Write paths with forward slashes, or put text that has backslashes in 'single quotes'."
 
 
 class Recipe(Section):
@@ -33,7 +36,9 @@ class Recipe(Section):
     prune: Prune = Prune()
     quantize: Quantize = Quantize()
     firmware: Firmware = Firmware()
+    gates: Gates = Gates()
     _folder: Path = PrivateAttr(Path())
+    _file: Path | None = PrivateAttr(None)
 
     def model_post_init(self, context: Path | None) -> None:
         self._folder = context or Path.cwd()
@@ -43,12 +48,23 @@ class Recipe(Section):
         """Where the stages keep their results: beside the recipe file."""
         return self._folder / ".tinyseg"
 
+    @property
+    def file(self) -> Path | None:
+        return self._file
+
+    @property
+    def lock_file(self) -> Path:
+        """Named for the recipe, since one folder may hold several."""
+        return (self._file or self._folder / RECIPE_NAME).with_suffix(".lock.json")
+
 
 def load_recipe(path: Path | str) -> Recipe:
     path = Path(path)
     try:
         table = tomllib.loads(path.read_text(encoding="utf-8-sig"))
-        return Recipe.model_validate(table, context=path.absolute().parent)
+        recipe = Recipe.model_validate(table, context=path.absolute().parent)
+        recipe._file = path.absolute()
+        return recipe
     except OSError as error:
         raise TinysegError(
             f"Cannot read the recipe {path}: {error.strerror}. `tinyseg init` writes one."
@@ -56,7 +72,7 @@ def load_recipe(path: Path | str) -> Recipe:
     except UnicodeDecodeError as error:
         raise TinysegError(f"{path} is not UTF-8 text. Save it as UTF-8.") from error
     except tomllib.TOMLDecodeError as error:
-        hint = " Write paths with forward slashes." if "\\" in path.read_text(encoding="utf-8") else ""
+        hint = _BACKSLASH_HINT if "\\" in path.read_text(encoding="utf-8") else ""
         raise TinysegError(f"{path} is not valid TOML: {error}.{hint}") from error
     except ValidationError as error:
         raise TinysegError(f"{path}: {' '.join(_explain(problem) for problem in error.errors())}") from error
@@ -67,11 +83,9 @@ def _explain(problem: Mapping[str, Any]) -> str:
     if problem["type"] == "extra_forbidden":
         return f"`{key}` is not a recipe key. {_suggest(key)}"
     if problem["type"] == "value_error":
-        return f"In [{key}], {problem['ctx']['error']}."
+        return f"In {f'`{key}`' if '.' in key else f'[{key}]'}, {problem['ctx']['error']}."
     if problem["type"] == "model_type":
         return f"`{key}` is a section: write [{key}], with its keys below."
-    if problem["type"] == "path_type":
-        return f"`{key}` should be a path in quotes."
     return f"`{key}` {problem['msg'].removeprefix('Input ')}, not {problem['input']!r}."
 
 

@@ -9,6 +9,7 @@ from typing import Annotated, Literal
 from pydantic import BeforeValidator, Field, PositiveFloat, ValidationInfo, field_validator
 
 from tinyseg.board import Size
+from tinyseg.data.reading import forward_slashes
 from tinyseg.recipe.section import Section
 
 _COUNT = re.compile(r"\s*(\d+(?:\.\d+)?)\s*([kmg]?)\s*", re.IGNORECASE)
@@ -34,7 +35,11 @@ class Firmware(Section):
     @field_validator("board")
     @classmethod
     def _from_the_recipe(cls, board: str | None, info: ValidationInfo) -> str | None:
-        return str((info.context or Path()) / board) if board and is_board_file(board) else board
+        return (
+            str((info.context or Path()) / forward_slashes(board))
+            if board and is_board_file(board)
+            else board
+        )
 
 
 def is_board_file(board: str) -> bool:

@@ -5,14 +5,20 @@ from __future__ import annotations
 import base64
 import json
 import re
-from collections.abc import Callable, Iterable
-from typing import Literal
+from collections.abc import Callable, Iterable, Sequence
+from typing import TYPE_CHECKING, Literal
 
 from tinyseg.emit.render import printable, render
 from tinyseg.plan.budget import require_choice
+from tinyseg.report.scores import evaluation_tables, gates_table, sensitivity_table, stages_table
 from tinyseg.report.summary import Report
-from tinyseg.report.tables import Table, headline, layers_table, overview_tables
+from tinyseg.report.table import Table
+from tinyseg.report.tables import headline, layers_table, overview_tables
 from tinyseg.report.units import shortened
+
+if TYPE_CHECKING:
+    from tinyseg.gates import Evaluation
+    from tinyseg.stages import Stage
 
 Format = Literal["text", "json", "markdown", "html"]
 
@@ -32,13 +38,29 @@ def text_table(table: Table) -> str:
     return "\n".join([table.title, *(f"  {pattern.format(*row)}".rstrip() for row in rows)])
 
 
+def evaluation_as_text(evaluation: Evaluation, stages: Sequence[Stage] = ()) -> str:
+    tables = [stages_table(stages)] if stages else []
+    tables += evaluation_tables(evaluation)
+    tables += [gates_table(evaluation.checks)] if evaluation.checks else []
+    return "\n\n".join(map(text_table, tables)) + "\n"
+
+
 def _notes(report: Report) -> list[str]:
     return [f"{name}: {verdict.note}" for name, verdict in report.verdicts.items() if not verdict.failed]
 
 
+def _sensitivity(report: Report, most: int | None = None) -> list[Table]:
+    return [sensitivity_table(report.sensitivity, most)] if report.sensitivity else []
+
+
+def _details(report: Report) -> list[Table]:
+    return [*(layers_table(report, budget) for budget in report.budgets), *_sensitivity(report)]
+
+
 def _as_text(report: Report) -> str:
     """The totals come last, where a terminal leaves them in view."""
-    tables = [layers_table(report, report.budgets[0], _LAYERS_IN_TEXT), *overview_tables(report)]
+    tables = [layers_table(report, report.budgets[0], _LAYERS_IN_TEXT)]
+    tables += [*_sensitivity(report, _LAYERS_IN_TEXT), *overview_tables(report)]
     paragraphs = [headline(report), *map(text_table, tables), "\n".join(_notes(report))]
     return "\n\n".join(filter(None, paragraphs)) + "\n"
 
@@ -53,7 +75,7 @@ def _as_markdown(report: Report) -> str:
     for table in overview_tables(report):
         paragraphs += [f"**{table.title}**", _markdown_table(table)]
     paragraphs += map(_markdown, _notes(report))
-    for table in (layers_table(report, budget) for budget in report.budgets):
+    for table in _details(report):
         paragraphs += [f"<details><summary>{table.title}</summary>", _markdown_table(table), "</details>"]
     return "\n\n".join(paragraphs) + "\n"
 
@@ -78,7 +100,7 @@ def _as_html(report: Report) -> str:
         notes=_notes(report),
         overview=list(overview_tables(report)),
         picture=base64.b64encode(report.picture).decode() if report.picture else None,
-        layers=[layers_table(report, budget) for budget in report.budgets],
+        layers=_details(report),
     )
 
 

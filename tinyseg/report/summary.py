@@ -9,14 +9,17 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from tinyseg.board import Board
-from tinyseg.errors import GateError
+from tinyseg.checks import Check, require_pass
+from tinyseg.goal import Target
 from tinyseg.graph import Graph
 from tinyseg.graph.ops import count_macs
 from tinyseg.plan.budget import Budget, Options, Runtime, Usage
 from tinyseg.report.advice import explain_misfit
+from tinyseg.report.limits import check_limits, time_range
 from tinyseg.target.verdict import NOT_BUILT, Verdict
 
 if TYPE_CHECKING:
+    from tinyseg.gates import Evaluation
     from tinyseg.stages import Stage
 
 SCHEMA = 1
@@ -29,7 +32,11 @@ class Report:
     budgets: tuple[Budget, ...]
     """One for each runtime that was asked for."""
     verdicts: Mapping[Runtime, Verdict] = field(default_factory=dict)
-    scores: tuple[Stage, ...] = ()
+    target: Target | None = None
+    """For its limits on flash, instructions and time."""
+    stages: tuple[Stage, ...] = ()
+    sensitivity: tuple[tuple[str, float], ...] = ()
+    evaluation: Evaluation | None = None
     picture: bytes | None = None
     """A PNG of images, their truth and the model's masks."""
     directory: Path | None = None
@@ -55,9 +62,22 @@ class Report:
     def fits(self) -> bool:
         return all(budget.fits for budget in self.budgets)
 
-    @cached_property
+    @property
+    def checks(self) -> tuple[Check, ...]:
+        """The recipe's gates on scores, then its limits on each runtime."""
+        checks = list(self.evaluation.checks if self.evaluation else ())
+        for budget in self.budgets:
+            checks += check_limits(self.target, budget, self.verdict(budget)) if self.target else ()
+        return tuple(checks)
+
+    @property
     def problems(self) -> tuple[str, ...]:
-        """Why the gate fails: a paragraph for each runtime that does not fit, or failed its self-test."""
+        """Why the command fails."""
+        return (*self._faults, *(check.message for check in self.checks if not check.passed))
+
+    @cached_property
+    def _faults(self) -> tuple[str, ...]:
+        """A paragraph for each runtime that does not fit, or failed its self-test."""
         misfits = (explain_misfit(budget, self.budgets) for budget in self.budgets if not budget.fits)
         failures = (f"{name}: {verdict.note}" for name, verdict in self.verdicts.items() if verdict.failed)
         return (*misfits, *failures)
@@ -69,8 +89,7 @@ class Report:
         return self.verdict(budget).layer_instructions or (None,) * len(budget.footprint.layers)
 
     def require_pass(self) -> None:
-        if self.problems:
-            raise GateError("\n".join(self.problems))
+        require_pass(self.checks, self._faults)
 
     def as_dict(self) -> dict[str, Any]:
         """The contents of report.json. See docs/report.md."""
@@ -88,7 +107,12 @@ class Report:
                 "macs": self.macs,
             },
             "options": asdict(self.options),
-            "scores": [{"stage": each.name, "validation": each.scores.score} for each in self.scores],
+            "gates": [asdict(check) for check in self.checks],
+            "stages": [
+                {key: value for key, value in asdict(stage).items() if key != "file"} for stage in self.stages
+            ],
+            "sensitivity": [{"layer": name, "share": share} for name, share in self.sensitivity],
+            "evaluation": self.evaluation.as_dict() if self.evaluation else None,
             "runtimes": {budget.runtime: self._runtime_dict(budget) for budget in self.budgets},
         }
 
@@ -107,6 +131,7 @@ class Report:
             "flash_bytes": footprint.flash_bytes,
             "instructions": verdict.instructions,
             "instructions_estimate": footprint.instructions_estimate,
+            "milliseconds_modelled": list(times) if (times := time_range(budget, verdict)) else None,
             "verified": verdict.verified,
             "note": verdict.note,
             "linked_flash_bytes": verdict.linked_flash_bytes,

@@ -1,34 +1,17 @@
-"""The report as tables of plain text, which each readable form lays out in its own way."""
+"""A report's tables of memory, layers and totals."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from collections.abc import Iterator, Sequence
 
 from tinyseg.board import Board
 from tinyseg.emit.render import printable
 from tinyseg.plan.budget import Budget, Usage
+from tinyseg.report.limits import time_range
+from tinyseg.report.scores import evaluation_tables, gates_table, stages_table
 from tinyseg.report.summary import Report
+from tinyseg.report.table import Table, make_table
 from tinyseg.report.units import amount, shape, size, sizes
-
-if TYPE_CHECKING:
-    from tinyseg.stages import Stage
-
-
-@dataclass(frozen=True)
-class Table:
-    title: str
-    header: tuple[str, ...]
-    alignment: str
-    """A < or a > for each column."""
-    rows: tuple[tuple[str, ...], ...]
-
-
-def _table(title: str, columns: Sequence[str], rows: Iterable[Iterable[str]]) -> Table:
-    """Each column's name comes after its < or >."""
-    header, alignment = tuple(column[1:] for column in columns), "".join(column[0] for column in columns)
-    return Table(title, header, alignment, tuple(tuple(map(printable, row)) for row in rows))
 
 
 def headline(report: Report) -> str:
@@ -40,11 +23,25 @@ def headline(report: Report) -> str:
 
 
 def overview_tables(report: Report) -> Iterator[Table]:
-    if report.scores:
-        yield scores_table(report.scores)
+    if report.stages:
+        yield stages_table(report.stages)
+    if report.evaluation:
+        yield from evaluation_tables(report.evaluation)
     yield from map(_memory_table, report.budgets)
-    columns = ("<runtime", "<fits", ">RAM", ">workspace", ">flash", ">instructions", ">estimate", "<verified")
-    yield _table("Totals", columns, (_totals(report, budget) for budget in report.budgets))
+    columns = (
+        "<runtime",
+        "<fits",
+        ">RAM",
+        ">workspace",
+        ">flash",
+        ">instructions",
+        ">estimate",
+        ">ms, modelled",
+        "<verified",
+    )
+    yield make_table("Totals", columns, (_totals(report, budget) for budget in report.budgets))
+    if report.checks:
+        yield gates_table(report.checks)
 
 
 def layers_table(report: Report, budget: Budget, heaviest: int | None = None) -> Table:
@@ -62,12 +59,7 @@ def layers_table(report: Report, budget: Budget, heaviest: int | None = None) ->
         )
         for layer, measured in layers[:heaviest]
     )
-    return _table(title, columns, rows)
-
-
-def scores_table(scores: Sequence[Stage]) -> Table:
-    rows = ((each.name, f"{each.parameters:,}", f"{each.scores.score:.2f}") for each in scores)
-    return _table(f"{scores[0].scores.metric} by stage", ("<stage", ">parameters", ">validation"), rows)
+    return make_table(title, columns, rows)
 
 
 def boards_table(boards: Sequence[Board]) -> Table:
@@ -79,7 +71,9 @@ def boards_table(boards: Sequence[Board]) -> Table:
         )
         for board in boards
     )
-    return _table("Boards", ("<board", "<part", "<core", ">MHz", ">flash KiB", "<RAM KiB", "<support"), rows)
+    return make_table(
+        "Boards", ("<board", "<part", "<core", ">MHz", ">flash KiB", "<RAM KiB", "<support"), rows
+    )
 
 
 def _totals(report: Report, budget: Budget) -> tuple[str, ...]:
@@ -88,13 +82,14 @@ def _totals(report: Report, budget: Budget) -> tuple[str, ...]:
         *(budget.runtime, "yes" if budget.fits else "NO"),
         *map(size, (budget.ram_bytes, budget.workspace_bytes, footprint.flash_bytes)),
         *map(amount, (verdict.instructions, footprint.instructions_estimate)),
+        " to ".join(f"{time:,.1f}" for time in time_range(budget, verdict) or ()) or "-",
         "FAILED" if verdict.failed else "yes" if verdict.verified else "no",
     )
 
 
 def _memory_table(budget: Budget) -> Table:
     rows = map(_usage_row, (*budget.banks, budget.flash))
-    return _table(f"Memory, {budget.runtime}", ("<memory", ">used", ">size", ">share", "<holds"), rows)
+    return make_table(f"Memory, {budget.runtime}", ("<memory", ">used", ">size", ">share", "<holds"), rows)
 
 
 def _usage_row(usage: Usage) -> tuple[str, ...]:

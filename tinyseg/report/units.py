@@ -7,7 +7,9 @@ from collections.abc import Iterable
 _LONGEST_NAME = 40
 
 
-def size(count: int) -> str:
+def size(count: int | None) -> str:
+    if count is None:
+        return "-"
     return f"{count:,} B" if abs(count) < 1024 else f"{count / 1024:,.1f} KiB"
 
 
@@ -19,6 +21,10 @@ def amount(count: int | None) -> str:
     if count is None:
         return "-"
     return f"{count:,}" if count < 100_000 else f"{count / 1e6:,.2f} M"
+
+
+def points(score: float | None) -> str:
+    return "-" if score is None else f"{score:.2f}"
 
 
 def shape(dimensions: tuple[int, ...]) -> str:

@@ -1,0 +1,23 @@
+"""A table of plain text, which each readable form lays out in its own way."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+from tinyseg.emit.render import printable
+
+
+@dataclass(frozen=True)
+class Table:
+    title: str
+    header: tuple[str, ...]
+    alignment: str
+    """A < or a > for each column."""
+    rows: tuple[tuple[str, ...], ...]
+
+
+def make_table(title: str, columns: Sequence[str], rows: Iterable[Iterable[str]]) -> Table:
+    """Each column's name comes after its < or >."""
+    header, alignment = tuple(column[1:] for column in columns), "".join(column[0] for column in columns)
+    return Table(title, header, alignment, tuple(tuple(map(printable, row)) for row in rows))
