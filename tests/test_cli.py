@@ -93,6 +93,15 @@ def test_data_shows_what_was_understood(cli, data):
     }
 
 
+def test_an_ambiguous_reading_gives_a_line_that_works(cli, data):
+    for path in Path(data).glob("*/masks/*"):
+        Image.fromarray(np.asarray(Image.open(path)) + 1).save(path)
+    outcome = cli("data", data)
+    assert outcome.status == 2 and "-c names it" in outcome.err
+    Path("r.toml").write_text("[data]\n" + re.search("`(relabel.*?)`", outcome.err)[1])
+    assert "2 classes" in cli("data", data, "-c", "r.toml").out
+
+
 def test_the_contact_sheet_replaces_no_other_picture(cli, data):
     before = (image := Path("data/val/images/val0.png")).read_bytes()
     assert cli("data", data, "-o", image).status == 2 and image.read_bytes() == before

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from tinyseg.board import load_board, parse_size
+from tinyseg.data.reading import UnsettledError
 from tinyseg.errors import TinysegError
 from tinyseg.goal import Target
 from tinyseg.graph import Graph
@@ -41,7 +42,12 @@ def init_project(
     """Write a commented tinyseg.toml, fitted to the data. Never overwrites one."""
     if board is not None:
         load_board(board)
-    return init_recipe(Path(directory), Path(data) if data else None, board)
+    try:
+        return init_recipe(Path(directory), Path(data) if data else None, board)
+    except UnsettledError as error:
+        raise TinysegError(
+            f"{error} Run `tinyseg init` without --data, and set that line and `path` in its recipe."
+        ) from error
 
 
 def inspect_data(data: Path | str | None = None, recipe: Path | str | None = None) -> Summary:
@@ -204,9 +210,9 @@ def _train_for(directory: Path, recipe: Recipe, data: Path | None, target: Targe
 
 
 def _load_sample(data: Path | str | None, recipe: Recipe, graph: Graph) -> np.ndarray | None:
-    from tinyseg.data import open_samples
+    from tinyseg.source import open_source_samples
 
-    return open_samples(Path(data), recipe.data).test_image(*graph.input.hwc) if data else None
+    return open_source_samples(recipe, Path(data)).test_image(*graph.input.hwc) if data else None
 
 
 def _plan(graph: Graph, table: PixelTable | None, target: Target) -> tuple[Budget, ...]:

@@ -8,8 +8,9 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from tinyseg.data import Dataset, Recorded, open_dataset
+from tinyseg.data import Dataset, Recorded, Samples, open_dataset, open_samples
 from tinyseg.data.phantoms import write_phantoms
+from tinyseg.data.reading import UnsettledError
 from tinyseg.errors import TinysegError
 from tinyseg.lock import Lock, read_lock
 from tinyseg.recipe import Recipe
@@ -28,7 +29,10 @@ class Source:
 def open_source(recipe: Recipe, data: Path | None = None, to_train: bool = False) -> Source:
     """`data` takes the place of the recipe's data set. Scoring on another set still keeps the class ids."""
     if not recipe.file:
-        return Source(open_dataset(_folder(recipe, data), recipe.data), None, False)
+        try:
+            return Source(open_dataset(_folder(recipe, data), recipe.data), None, False)
+        except UnsettledError as error:
+            raise UnsettledError(f"{error} `tinyseg init` writes a recipe, and -c names it.") from error
     with explaining_files(recipe):
         folder = _folder(recipe, data)
         cache = cache_folder(recipe, "files", [str(folder.resolve())])
@@ -59,6 +63,11 @@ def open_source(recipe: Recipe, data: Path | None = None, to_train: bool = False
     dataset = read(Recorded(() if to_train else recorded.class_names))
     note = f"This is not the data set of {recipe.lock_file.name}, so it has splits of its own."
     return Source(replace(dataset, notes=(*dataset.notes, note)), None, False)
+
+
+def open_source_samples(recipe: Recipe, data: Path) -> Samples:
+    """For a command that does not train, where `data` may be a plain folder of images."""
+    return open_samples(data, recipe.data, lambda: open_source(recipe, data).dataset)
 
 
 @contextmanager

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from tinyseg.data.formats.labelling import Label, Labelling, is_background
 from tinyseg.data.images import IGNORE
 from tinyseg.data.names import normalised
-from tinyseg.data.reading import MAX_CLASSES, Reading
+from tinyseg.data.reading import MAX_CLASSES, Reading, UnsettledError
 from tinyseg.errors import TinysegError
 
 _ANY_OTHER = "*"
@@ -31,7 +31,7 @@ def assign_classes(labelling: Labelling, reading: Reading, recorded: Sequence[st
     used = {key for annotation in labelling.annotations for key in annotation.keys}
     _check_rules(labelling, rules)
     if labelling.doubt and not rules and not _covers(reading.class_count or len(recorded), labelling.labels):
-        raise TinysegError(labelling.doubt)
+        raise UnsettledError(labelling.doubt)
     targets = {label: _target(label, rules) for label in labelling.labels}
     if isinstance(reading.classes, list):
         names = dict(enumerate(map(normalised, reading.classes)))
@@ -80,7 +80,7 @@ def _target(label: Label, rules: _Rules) -> int | str:
     if target is not None:
         return IGNORE if target == "ignore" else normalised(target) if isinstance(target, str) else target
     if label.id is None:
-        raise TinysegError(
+        raise UnsettledError(
             f"The masks hold {label.key}, which is no class. Say under [data] what it is, as in "
             f'`relabel = {{"{label.key}" = "ignore"}}`. The key "*" stands for all that are not listed.'
         )
@@ -137,7 +137,7 @@ def _count(found: set[int], declared: int, reading: Reading, recorded: int) -> i
     needed = max(found, default=0) + 1
     count = reading.class_count or (max(recorded, needed) if recorded else declared)
     if max(count, needed) > MAX_CLASSES:
-        raise TinysegError(
+        raise UnsettledError(
             f"The labels have {max(count, needed)} classes, and the most is {MAX_CLASSES}. Pick some under "
             '[data], as in `relabel = {person = "person", "*" = "background"}`.'
         )

@@ -14,7 +14,7 @@ from tinyseg.data import names
 from tinyseg.data.formats import coco
 from tinyseg.data.formats.text import read_json
 from tinyseg.data.images import IMAGE_SUFFIXES
-from tinyseg.data.reading import Reading
+from tinyseg.data.reading import Reading, UnsettledError
 from tinyseg.errors import TinysegError
 
 Kind = Literal["image", "mask", "labelme", "coco", "yolo"]
@@ -222,7 +222,7 @@ def _choose_labels(root: Path, entries: Sequence[Entry], reading: Reading) -> li
         patterns = [f"*{each[0].path.suffix}" if kinds_differ else key[0] for key, each in sources.items()]
         lines = " or ".join(f'`labels = "{pattern}"`' for pattern in patterns)
         view = " If one of them only marks the part of the image that counts, name it as `field_of_view`."
-        raise TinysegError(
+        raise UnsettledError(
             f"{root} has {len(sources)} candidate sets of labels. Choose under [data] in the recipe: {lines}."
             + (view if all(kind == "mask" for _, kind in sources) else "")
         )

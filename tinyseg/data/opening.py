@@ -25,7 +25,7 @@ from tinyseg.data.layout import Entry, Layout, find_layout, list_files
 from tinyseg.data.names import SPLITS, normalised
 from tinyseg.data.outlines import is_outline
 from tinyseg.data.pairing import Match, pair_up
-from tinyseg.data.reading import Reading
+from tinyseg.data.reading import Reading, UnsettledError
 from tinyseg.data.splits import UNUSED, divide
 from tinyseg.data.survey import ImageFacts, survey_image
 from tinyseg.data.truth import Truth
@@ -184,7 +184,7 @@ def _misfit(match: Match, truth: Truth) -> str:
 def _check_not_outlines(truths: Sequence[Truth]) -> None:
     sample = [truths[index] for index in spread(len(truths), _MASKS_TO_TELL_OUTLINES)]
     if sample and 2 * sum(is_outline(truth()) for truth in sample) >= len(sample):
-        raise TinysegError(
+        raise UnsettledError(
             "The masks hold thin closed lines: outlines, it seems. If the objects are what they enclose, set "
             "under [data] `fill_outlines = true`. If the lines are the objects, set `fill_outlines = false`."
         )

@@ -12,7 +12,7 @@ from pathlib import Path
 from tinyseg.data import names
 from tinyseg.data.formats.text import read_lines
 from tinyseg.data.layout import Entry, Layout
-from tinyseg.data.reading import Reading
+from tinyseg.data.reading import Reading, UnsettledError
 from tinyseg.errors import TinysegError
 
 _Words = tuple[str, ...]
@@ -75,7 +75,7 @@ def _settle_unlabelled(
     alone = [match for match in matches if not match.label]
     if alone and reading.without_label == "error":
         others = f" ({len(alone)} images lack one)" if len(alone) > 1 else ""
-        raise TinysegError(
+        raise UnsettledError(
             f"The image {alone[0].image.path} has no label{others}. Add it, or say under [data] what such "
             'images are: `without_label = "background"` or `without_label = "unlabelled"`.'
         )
@@ -110,6 +110,8 @@ def _voc_splits(layout: Layout) -> dict[str, str]:
 
 def _match(labels: Sequence[Entry], images: Sequence[Entry]) -> dict[Path, Entry]:
     """The label of each image that has one."""
+    if not labels:
+        return {}
     index, readings = _Index(images), _ways_to_read(labels)
     found: dict[Path, Entry] = {}
     for label in labels:

@@ -8,7 +8,13 @@ from typing import Annotated, Literal
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, ValidationInfo, field_validator
 
+from tinyseg.errors import TinysegError
+
 MAX_CLASSES = 64
+
+
+class UnsettledError(TinysegError):
+    """The files can be read in more than one way. The message gives the recipe line that settles it."""
 
 
 def forward_slashes(text: str) -> str:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -39,12 +40,15 @@ class Samples:
 
 
 def open_samples(
-    folder: Path, reading: Reading | None = None, recorded: Recorded | None = None, cache: Path | None = None
+    folder: Path, reading: Reading | None = None, open_labelled: Callable[[], Dataset] | None = None
 ) -> Samples:
+    """`open_labelled` is for a caller that has its own way to open the folder if it has labels."""
     reading = reading or Reading()
     layout = find_layout(folder, reading)
     if layout.labels:
-        return Samples.of(open_layout(layout, reading, recorded or Recorded(), cache))
+        return Samples.of(
+            open_labelled() if open_labelled else open_layout(layout, reading, Recorded(), None)
+        )
     if not layout.images:
         raise TinysegError(f"{folder} holds no images. They may be PNG, JPEG, TIFF, BMP, GIF, WebP or PGM.")
     return Samples(tuple(image.path for image in layout.images))
