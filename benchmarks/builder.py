@@ -190,6 +190,14 @@ class GraphBuilder:
     def hard_swish(self, x: Tensor, quantization: Range = None) -> Tensor:
         return self._add("HARD_SWISH", (x,), x.shape, {}, quantization)
 
+    def hard_sigmoid(self, x: Tensor) -> Tensor:
+        """relu6(x + 3) / 6, as converters write it."""
+        three, sixth = (
+            constant(self._name(f"constant_{v:.1f}"), np.array([127], np.int8), spanning(0, v))
+            for v in (3, 1 / 6)
+        )
+        return self.mul(self.add(x, three, "RELU6"), sixth)
+
     def logistic(self, x: Tensor) -> Tensor:
         return self._add("LOGISTIC", (x,), x.shape)
 

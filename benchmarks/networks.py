@@ -3,12 +3,14 @@
     python -m benchmarks.networks FOLDER
 
 FOLDER/tuning is for work on the planner and the kernels. FOLDER/held-out is only for measuring, to show
-whether a gain carries over to networks that nobody tuned for. They measure cost, not accuracy.
+whether a gain carries over to networks that nobody tuned for. FOLDER/students is only for checking the cost
+model. They all measure cost, not accuracy.
 """
 
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
 
 from benchmarks.builder import GraphBuilder, Range
@@ -18,6 +20,12 @@ from tinyseg.graph.ops import count_macs
 from tinyseg.graph.tflite import serialize_tflite
 
 Net = GraphBuilder
+
+# The later blocks of MobileNetV3-small: inner channels, outputs and stride.
+_SWISH_BLOCKS = (
+    *((96, 40, 2), (240, 40, 1), (240, 40, 1), (120, 48, 1), (144, 48, 1)),
+    *((288, 96, 2), (576, 96, 1), (576, 96, 1)),
+)
 
 
 def _size(x: Tensor) -> tuple[int, int]:
@@ -29,18 +37,26 @@ def _separable(net: Net, x: Tensor, channels: int, stride: int = 1, quantization
     return net.conv(x, channels, 1, activation="RELU", quantization=quantization)
 
 
-def _excite(net: Net, x: Tensor) -> Tensor:
+def _excite(net: Net, x: Tensor, hard: bool = False) -> Tensor:
     squeezed = net.conv(net.mean(x), max(x.shape[3] // 4, 4), 1, activation="RELU")
-    return net.mul(x, net.logistic(net.conv(squeezed, x.shape[3], 1)))
+    gate = net.conv(squeezed, x.shape[3], 1)
+    return net.mul(x, net.hard_sigmoid(gate) if hard else net.logistic(gate))
 
 
 def _inverted_residual(
-    net: Net, x: Tensor, wide: int, channels: int, stride: int = 1, kernel: int = 3, swish: bool = False
+    net: Net,
+    x: Tensor,
+    wide: int,
+    channels: int,
+    stride: int = 1,
+    kernel: int = 3,
+    swish: bool = False,
+    hard: bool = False,
 ) -> Tensor:
-    """With `swish`, MobileNetV3's form: hard swish, and squeeze-and-excite."""
+    """With `swish`, MobileNetV3's form: hard swish, and squeeze-and-excite, whose sigmoid may be `hard`."""
     if swish:
         y = net.hard_swish(net.conv(x, wide, 1))
-        y = _excite(net, net.hard_swish(net.depthwise(y, kernel, stride)))
+        y = _excite(net, net.hard_swish(net.depthwise(y, kernel, stride)), hard)
     else:
         y = net.depthwise(net.conv(x, wide, 1, activation="RELU6"), kernel, stride, activation="RELU6")
     y = net.conv(y, channels, 1)
@@ -206,9 +222,83 @@ def pruned_separable_unet(net: Net) -> Graph:
     )
 
 
+def _pruned(net: Net, channels: float) -> int:
+    """As pruning leaves it: any count, odd ones too."""
+    return max(round(channels * net.random.uniform(0.7, 1.1)), 3)
+
+
+def mobilenet_v3_small(net: Net, share: float = 0.5, classes: int = 11, smooth: bool = True) -> Graph:
+    """With about a `share` of its inner channels left, under a decoder that adds its skips."""
+    x = net.hard_swish(net.conv(net.input, 16, 3, 2))
+    x, skips = net.conv(_excite(net, net.depthwise(x, 3, 2, activation="RELU"), hard=True), 16, 1), []
+    for wide, channels, stride in ((72, 24, 2), (88, 24, 1), *_SWISH_BLOCKS):
+        skips += [x] * (stride - 1)
+        swish = channels > 24
+        x = _inverted_residual(
+            net, x, _pruned(net, share * wide), channels, stride, 3 + 2 * swish, swish, True
+        )
+    for skip in reversed(skips):
+        x = net.conv(x, skip.shape[3], 1, activation="RELU")
+        x = net.add((net.resize_bilinear if smooth else net.resize_nearest)(x, _size(skip)), skip)
+        x = _separable(net, x, _pruned(net, share * 2 * skip.shape[3]))
+    return _finish(net, x, classes)
+
+
+def narrow_mobilenet_v3(net: Net) -> Graph:
+    return mobilenet_v3_small(net, 0.3, 2, smooth=False)
+
+
+def _student(net: Net, block: Callable[[Net, Tensor, int], Tensor], classes: int) -> Graph:
+    """A stem, three levels of blocks, and a decoder that joins its skips and stops at a quarter."""
+    x, skips = net.conv(net.input, _pruned(net, 12), 3, 2, activation="RELU"), []
+    for channels in (20, 36, 60):
+        x = block(net, _separable(net, x, _pruned(net, channels), 2), _pruned(net, channels))
+        skips.append(x)
+    for skip in skips[-2::-1]:
+        x = net.conv(x, skip.shape[3], 1, activation="RELU", quantization=skip.quantization)
+        x = block(net, net.concat([net.resize_bilinear(x, _size(skip)), skip]), skip.shape[3])
+    return _finish(net, x, classes)
+
+
+def separable_student(net: Net) -> Graph:
+    return _student(net, lambda net, x, channels: _separable(net, _separable(net, x, channels), channels), 2)
+
+
+def inverted_student(net: Net) -> Graph:
+    return _student(
+        net, lambda net, x, _: _inverted_residual(net, x, _pruned(net, 3 * x.shape[3]), x.shape[3]), 3
+    )
+
+
+def ghost_student(net: Net) -> Graph:
+    return _student(
+        net, lambda net, x, channels: _ghost(net, _ghost(net, x, 2 * channels, "RELU"), channels, "NONE"), 5
+    )
+
+
+def rsu_student(net: Net) -> Graph:
+    return _student(net, _nested_unet, 1)
+
+
+def gelan_student(net: Net) -> Graph:
+    return _student(net, lambda net, x, channels: _aggregate(net, x, channels + channels % 2), 7)
+
+
+def _nested_unet(net: Net, x: Tensor, channels: int) -> Tensor:
+    """U2-Net's RSU block, two levels deep."""
+    x, middle = net.conv(x, channels, activation="RELU"), channels // 2
+    upper = net.conv(x, middle, activation="RELU")
+    alike = partial(net.conv, channels=middle, activation="RELU", quantization=upper.quantization)
+    lower = alike(net.max_pool(upper, padding="SAME"))
+    y = alike(net.concat([alike(lower, dilation=2), lower]))
+    y = net.concat([net.resize_bilinear(y, _size(upper)), upper])
+    return net.add(x, net.conv(y, channels, activation="RELU"))
+
+
 GROUPS: dict[str, dict[Callable[[Net], Graph], tuple[int, int, int]]] = {
     "tuning": {
         mobilenet_v3_lraspp: (160, 160, 3),
+        mobilenet_v3_small: (192, 256, 3),
         linknet: (128, 160, 1),
         pruned_unet: (97, 131, 1),
         fast_scnn: (180, 240, 3),
@@ -218,6 +308,14 @@ GROUPS: dict[str, dict[Callable[[Net], Graph], tuple[int, int, int]]] = {
         ghost_gelan: (144, 144, 3),
         enet: (120, 160, 3),
         pruned_separable_unet: (150, 202, 1),
+    },
+    "students": {
+        separable_student: (96, 128, 1),
+        inverted_student: (128, 128, 3),
+        narrow_mobilenet_v3: (128, 160, 1),
+        ghost_student: (120, 168, 3),
+        rsu_student: (112, 112, 3),
+        gelan_student: (144, 192, 3),
     },
 }
 
