@@ -12,6 +12,7 @@ import pytest
 from graphs import GraphBuilder, noise, small_unet, spanning
 from random_graphs import random_graph
 
+from tinyseg.board import CORES
 from tinyseg.emit.tflm import render_tflm
 from tinyseg.errors import TinysegError
 from tinyseg.graph import Graph, Node, constant
@@ -57,7 +58,8 @@ def one_layer(hwc, layer):
 
 
 def plan(graph, kernels="dsp", output="logits", room=None):
-    return plan_tflm(Job(graph, output, None, kernels, room or {"RAM": 2**20}))
+    core = next(core for core in CORES.values() if core.kernels == kernels)
+    return plan_tflm(Job(graph, output, None, core, room or {"RAM": 2**20}))
 
 
 def ops(graph):
@@ -144,7 +146,7 @@ def with_options(graph, **options):
 @pytest.mark.parametrize(
     ("build", "message"),
     [
-        (lambda net, x: net.graph(net.relu6(x, spanning(0, 6))), "RELU6 `relu6_0`.*one range"),
+        (lambda net, x: net.graph(net.relu6(x, spanning(0, 6))), "`relu6_0` .RELU6. needs one range"),
         (lambda net, x: net.graph(net.arg_max(x, "int64")), "ARG_MAX `arg_max_0`.*int32"),
         (lambda net, x: net.graph(net.arg_max(x)), "--output logits"),
         (
@@ -156,7 +158,7 @@ def with_options(graph, **options):
         (lambda net, x: net.graph(net.conv(net.reshape(x, (1, 1, x.size, 1)), 1)), "--runtime native"),
         (
             lambda net, x: Graph((Node("ELU", (x,), (y := replace(x, name="y"),)),), x, y),
-            "`y` has the operator ELU",
+            "`y` .ELU. is not a supported operator",
         ),
     ],
 )

@@ -1,10 +1,10 @@
-/* Depthwise convolution: a sliding 3x3 kernel, and a kernel of any size for each layout. */
+/* Depthwise convolution: sliding 3x3 and 5x5 kernels, and a kernel of any size for each layout. */
 #include "ts_scale.h"
 
-/* ---- 3x3 ---- */
+/* ---- Sliding ---- */
 
 #if !TS_DSP
-void ts_slide(const ts_slide_call *call) {
+void ts_slide_3x3(const ts_slide_call *call) {
     const ts_span *span = call->span;
     const int end = span->columns + span->after;
     int c = 0;
@@ -28,15 +28,47 @@ void ts_slide(const ts_slide_call *call) {
         }
     }
 }
+
+/* Adds one row of one channel to the span's sums. */
+static void add_row(const ts_slide_call *call, const int8_t *in, const int32_t weights[5]) {
+    const ts_span *span = call->span;
+    const int32_t a = weights[0], b = weights[1], c = weights[2], d = weights[3], e = weights[4];
+    int32_t one = 0, two = 0, three = 0, four = 0, *sum = call->sums; /* By the columns that they have had. */
+    int wait = 4;
+    for (int x = -span->before, end = span->columns + span->after; x < end; x++) {
+        const int32_t value = (unsigned)x < (unsigned)span->columns ? in[x * span->in_step] : (int16_t)call->padding;
+        if (wait-- == 0) *sum++ += four + value * e, wait = span->advance - 1;
+        four = three + value * d, three = two + value * c, two = one + value * b, one = value * a;
+    }
+}
+
+void ts_slide_5x5(const ts_slide_call *call) {
+    const ts_span *span = call->span;
+    int c = 0;
+    for (const int32_t *w = call->weights; w != call->weights_end; w += 16, c++) {
+        const ts_scale scale = {w[11], w[12], w[15] & 0xff};
+        const int32_t bottom[5] = {(int16_t)w[13], w[13] >> 16, (int16_t)w[14], w[14] >> 16, w[15] >> 16};
+        for (int pixel = 0; pixel < span->pixels; pixel++) call->sums[pixel] = w[0];
+        for (int row = 0; row < 4; row++) {
+            int32_t weights[5];
+            for (int tap = 0; tap < 5; tap++) weights[tap] = (int16_t)(w[1 + row / 2 * 5 + tap] >> row % 2 * 16);
+            add_row(call, call->in[row] + c, weights);
+        }
+        add_row(call, call->in[4] + c, bottom);
+        for (int pixel = 0; pixel < span->pixels; pixel++)
+            call->out[pixel * span->out_step + c] = (int8_t)ts_requantize_by(TS_SIGNED, call->sums[pixel] >> 1, scale);
+    }
+}
 #endif
 
-void ts_depthwise_3x3(const void *parameters, const ts_call *call) {
+void ts_depthwise_sliding(const void *parameters, const ts_call *call) {
     const ts_depthwise_parameters *p = parameters;
     ts_slide_call slide;
-    slide.weights = p->weights, slide.weights_end = p->weights + 8 * p->channels;
+    slide.weights = p->weights, slide.weights_end = p->weights + (p->kernel_height == 3 ? 8 : 16) * p->channels;
+    slide.sums = call->scratch;
     slide.padding = ts_low_halves((uint32_t)p->padding, (uint32_t)p->padding);
     for (const ts_span *span = p->spans; span != p->spans + p->span_count; span++) {
-        for (int row = 0; row < 3; row++) slide.in[row] = call->in[row] + span->in_offset;
+        for (int row = 0; row < p->kernel_height; row++) slide.in[row] = call->in[row] + span->in_offset;
         slide.out = call->out + span->out_offset;
         slide.span = span;
         span->slide(&slide);

@@ -30,8 +30,11 @@ void ts_lookup(const void *parameters, const ts_call *call) {
 #if TS_HELIUM
     TS_EACH(16, 1, at, some, size, ts_store_bytes(out + at, vldrbq_gather_offset_s8(table, vldrbq_u8(in + at)), some));
 #else
-    TS_UNROLL(4)
-    for (int at = 0; at < size; at++) out[at] = table[in[at]];
+    for (const uint8_t *end = in + (size & ~15); in != end; in += 16, out += 16) {
+        TS_UNROLL(16)
+        for (int at = 0; at < 16; at++) out[at] = table[in[at]];
+    }
+    for (int at = 0; at < (size & 15); at++) out[at] = table[in[at]];
 #endif
 }
 
@@ -63,6 +66,29 @@ TS_INLINE ts_lanes combine(operation op, const ts_binary_parameters *p, ts_lanes
     return ts_requantize_by(op == MULTIPLY_SHORT ? TS_SIGNED : TS_ANY, a * b, p->out);
 }
 
+#if TS_DSP && !TS_HELIUM
+/* Two values of each operand lose their zero points at once. */
+TS_INLINE void multiply_two(const ts_binary_parameters *p, uint32_t a, uint32_t b, int8_t *out) {
+    b = TS_OP("sadd16 %0, %1, %1", "r"(b));
+    TS_UNROLL(2)
+    for (int half = 0; half < 2; half++) {
+        const int32_t doubled =
+            (int32_t)(half ? TS_OP("smultt %0, %1, %2", "r"(a), "r"(b)) : TS_OP("smulbb %0, %1, %2", "r"(a), "r"(b)));
+        const uint32_t high = TS_OP("smmlar %0, %1, %2, %3", "r"(doubled), "r"(p->out.multiplier), "r"(p->out.addend));
+        out[2 * half] = (int8_t)ts_narrow((int32_t)high + (doubled >> 31), p->out.shift);
+    }
+}
+
+TS_INLINE void multiply_four(const ts_binary_parameters *p, const int8_t *a, const int8_t *b, int8_t *out) {
+    const uint32_t x = ts_load_word(a), x_offset = ts_low_halves((uint32_t)-p->a_zero, (uint32_t)-p->a_zero);
+    const uint32_t y = ts_load_word(b), y_offset = ts_low_halves((uint32_t)-p->b_zero, (uint32_t)-p->b_zero);
+    multiply_two(p, TS_OP("sxtab16 %0, %1, %2", "r"(x_offset), "r"(x)),
+                 TS_OP("sxtab16 %0, %1, %2", "r"(y_offset), "r"(y)), out);
+    multiply_two(p, TS_OP("sxtab16 %0, %1, %2, ror #8", "r"(x_offset), "r"(x)),
+                 TS_OP("sxtab16 %0, %1, %2, ror #8", "r"(y_offset), "r"(y)), out + 1);
+}
+#endif
+
 TS_INLINE void combine_rows(operation op, const ts_binary_parameters *parameters, const ts_call *call) {
     /* A copy, field by field, tells the compiler that stores to the row cannot change it. */
     ts_binary_parameters p;
@@ -73,6 +99,11 @@ TS_INLINE void combine_rows(operation op, const ts_binary_parameters *parameters
         int8_t *out = call->out + done;
         int left = ts_min(parameters->chunk, parameters->size - done);
 #define COMBINE(at, some) ts_store_low_bytes(out + (at), combine(op, &p, ts_widen(a + (at)), ts_widen(b + (at))), some)
+#if TS_DSP && !TS_HELIUM
+        if (op == MULTIPLY_SHORT)
+            for (; left >= 8; left -= 8, a += 8, b += 8, out += 8)
+                multiply_four(&p, a, b, out), multiply_four(&p, a + 4, b + 4, out + 4);
+#endif
         if (op == ADD_LINEAR_22 || op == ADD_LINEAR || op == MULTIPLY_SHORT)
             for (; left >= 8; left -= 8, a += 8, b += 8, out += 8) {
                 TS_UNROLL(8)

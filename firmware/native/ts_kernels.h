@@ -139,22 +139,27 @@ ts_kernel ts_conv;
 typedef struct ts_span ts_span;
 
 typedef struct {
-    const int8_t *in[3];
     int8_t *out;
     const int32_t *weights, *weights_end;
     uint32_t padding; /* A pair. */
+    const int8_t *in[5];
+    int32_t *sums; /* Room for one channel of the span. Only the 5x5 kernel has it. */
     const ts_span *span;
 } ts_slide_call;
 
-/* Slides a 3x3 kernel along a span, one channel at a time. A channel has eight words: bias, multiplier,
- * addend, the top two weights of each column, the bottom row's first two, and the shift beside its last.
- * Bias and weights are doubled. On DSP cores the model's assembly file has one for each shape of span. */
+/* Slides a kernel along a span, one channel at a time. Bias and weights are doubled. On DSP cores the
+ * model's assembly file has one for each shape of span. */
 typedef void ts_slider(const ts_slide_call *call);
-ts_slider ts_slide;
+/* A channel has eight words: bias, multiplier, addend, the top two weights of each column, the bottom row's
+ * first two, and the shift beside its last. */
+ts_slider ts_slide_3x3;
+/* A channel has sixteen words: bias, the top two weights of each column, the next two of each, multiplier,
+ * addend, the bottom row's first four, and the shift beside its last. */
+ts_slider ts_slide_5x5;
 #if TS_DSP
-#define TS_SLIDER(name) name
+#define TS_SLIDER(general, number) general##_##number
 #else
-#define TS_SLIDER(name) ts_slide
+#define TS_SLIDER(general, number) general
 #endif
 
 /* The output pixels that see an undilated kernel: the whole row, or one phase of a dilation. */
@@ -176,7 +181,7 @@ typedef struct {
     ts_clamp clamp;
 } ts_depthwise_parameters;
 
-ts_kernel ts_depthwise_3x3;
+ts_kernel ts_depthwise_sliding;
 /* For each four channels: [column][two rows][channel] pairs, then ts_quad_scales. */
 ts_kernel ts_depthwise_pairs;
 /* For each four channels: [sixteen taps][channel][16] bytes, columns first, then ts_quad_scales. */
@@ -250,7 +255,7 @@ typedef struct {
 typedef struct {
     const ts_interval *intervals;
     const int16_t *row_fractions;
-    int32_t interval_count, fraction_step, width, channels;
+    int32_t interval_count, fraction_step, in_width, width, channels;
     int32_t threshold; /* With one channel, values above it are class 1. */
 } ts_resize_parameters;
 
@@ -260,6 +265,9 @@ typedef struct {
 } ts_argmax_parameters;
 
 ts_kernel ts_resize, ts_resize_argmax, ts_argmax;
+/* The same where every fraction is a whole number of 16ths, and is given in those. A value then fits 16 bits.
+ * For the first, each interval starts where the last ended. For the second, none has over four pixels. */
+ts_kernel ts_resize_pairs, ts_resize_argmax_pairs;
 
 /* ---- Moving bytes: what is left of concatenating, slicing, padding, reshaping and repeating ---- */
 

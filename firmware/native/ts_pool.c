@@ -52,7 +52,7 @@ static void add_pixels(const int8_t *in, int count, int step, int32_t *totals, i
             uint32_t even = 0, odd = 0;
             for (int left = batch; left; left--, from += step) {
                 const uint32_t word = ts_load_word(from) ^ 0x80808080;
-                even += word & 0x00ff00ff, odd += word >> 8 & 0x00ff00ff;
+                even += word & 0x00ff00ff, odd += ts_odd_unsigned(word);
             }
             totals[c] += (int32_t)(even & 0xffff) - 128 * batch, totals[c + 2] += (int32_t)(even >> 16) - 128 * batch;
             totals[c + 1] += (int32_t)(odd & 0xffff) - 128 * batch, totals[c + 3] += (int32_t)(odd >> 16) - 128 * batch;

@@ -87,6 +87,86 @@ void ts_resize_argmax(const void *parameters, const ts_call *call) {
     TS_EACH(TS_BYTES, 1, at, some, width, ts_store_bytes(out + at, ts_load_bytes(ids + at), some));
 }
 
+/* ---- In 16ths: values are unsigned, with 8 fractional bits, two to a word. The words are added and multiplied
+ * whole, which is right wherever the lower half's result is in range. ---- */
+
+#define BOTH(x) ((uint32_t)(x)*0x00010001u)
+#define SIGNS 0x80808080u
+
+typedef struct {
+    uint32_t even, odd;
+} four_values;
+
+/* Four channels, between the two rows, with 4 fractional bits. */
+TS_INLINE four_values blend_four(const int8_t *upper, const int8_t *lower, uint32_t down) {
+    const uint32_t a = ts_load_word(upper) ^ SIGNS, b = ts_load_word(lower) ^ SIGNS, up = 16 - down;
+    const four_values blended = {(a & 0x00ff00ff) * up + (b & 0x00ff00ff) * down,
+                                 ts_odd_unsigned(a) * up + ts_odd_unsigned(b) * down};
+    return blended;
+}
+
+/* The values come with 127 added. One more, unless they stand for negative ones, takes ties away from zero. */
+TS_INLINE uint32_t round_four(uint32_t even, uint32_t odd) {
+    return ts_upper_bytes(ts_add_top_bits(even), ts_add_top_bits(odd));
+}
+
+TS_INLINE void resize_four(const ts_resize_parameters *p, const ts_call *call, int c, int some) {
+    const int8_t *upper = call->in[0] + c, *lower = call->in[1] + c;
+    const uint32_t down = (uint32_t)p->row_fractions[call->step], step = (uint32_t)p->fraction_step;
+    const int channels = p->channels;
+    int8_t *out = call->out + c;
+    const ts_interval *interval = p->intervals, *const end = interval + p->interval_count;
+    four_values right = blend_four(upper + interval->left, lower + interval->left, down);
+    do {
+        const four_values left = right;
+        right = blend_four(upper + interval->right, lower + interval->right, down);
+        const four_values rise = {right.even - left.even, right.odd - left.odd};
+        uint32_t even = 16 * left.even + BOTH(127) + rise.even * (uint32_t)interval->fraction;
+        uint32_t odd = 16 * left.odd + BOTH(127) + rise.odd * (uint32_t)interval->fraction;
+        int pixels = interval->pixels;
+        do {
+            ts_store_word(out, round_four(even, odd) ^ SIGNS, some);
+            even += rise.even * step, odd += rise.odd * step, out += channels;
+        } while (--pixels);
+    } while (++interval != end);
+}
+
+void ts_resize_pairs(const void *parameters, const ts_call *call) {
+    const ts_resize_parameters *p = parameters;
+    TS_EACH(4, 1, c, some, p->channels, resize_four(p, call, c, some));
+}
+
+/* Four pixels go through the classes together, so that the best so far stay in registers. */
+void ts_resize_argmax_pairs(const void *parameters, const ts_call *call) {
+    const ts_resize_parameters *p = parameters;
+    const int8_t *upper = call->in[0], *lower = call->in[1];
+    const int channels = p->channels, size = p->in_width * channels;
+    const uint32_t down = (uint32_t)p->row_fractions[call->step], step = BOTH(p->fraction_step);
+    uint16_t *const blended = call->scratch;
+    for (int at = 0; at < size; at += 4) {
+        const four_values four = blend_four(upper + at, lower + at, down);
+        ts_store_word((int8_t *)(blended + at), ts_low_halves(four.even, four.odd), 4);
+        ts_store_word((int8_t *)(blended + at + 2), ts_high_halves(four.even, four.odd), 4);
+    }
+    const uint32_t first_id = channels == 1 ? 0x01010101 : 0, to_beat = first_id * (uint32_t)(p->threshold + 128);
+    int8_t *out = call->out;
+    const ts_interval *interval = p->intervals, *const end = interval + p->interval_count;
+    do {
+        const uint16_t *left = blended + interval->left,
+                       *right = blended + interval->right, *const last = left + channels;
+        const uint32_t fractions = BOTH(interval->fraction) + (step << 17);
+        uint32_t best = to_beat, ids = 0, id = first_id;
+        do {
+            const uint32_t start = *left++, rise = *right++ - start;
+            const uint32_t even = ts_multiply_add(rise, fractions, ts_multiply_add(start, BOTH(16), BOTH(127)));
+            ts_keep_greater(&best, &ids, round_four(even, ts_multiply_add(rise, step, even)), id);
+            id += 0x01010101;
+        } while (left != last);
+        ts_store_word(out, ids, interval->pixels);
+        out += interval->pixels;
+    } while (++interval != end);
+}
+
 void ts_argmax(const void *parameters, const ts_call *call) {
     const ts_argmax_parameters *p = parameters;
     const int8_t *in = call->in[0];

@@ -6,7 +6,7 @@ TS_INLINE void store_lanes(ts_form form, const ts_quad_scales *scales, int lane,
     const ts_lanes addend = ts_load_lanes(scales->addend + lane), shift = ts_load_lanes(scales->shift + lane);
     sums += lane, out += lane;
     do {
-        const ts_lanes sum = ts_add_product(bias, ts_load_lanes(sums), 1);
+        const ts_lanes sum = ts_wrapping_add(bias, ts_load_lanes(sums));
         ts_store_low_bytes(out, ts_requantize(form, sum, multiplier, addend, shift), some);
         sums += 4, out += step;
     } while (--pixels);

@@ -38,6 +38,17 @@ TS_INLINE uint32_t ts_load_word(const void *from) {
     return word;
 }
 
+/* The first `count` bytes of the word, and at most four. */
+TS_INLINE void ts_store_word(int8_t *to, uint32_t word, int count) {
+    if (count >= 4) {
+        TS_MOVE(to, &word, 4);
+        return;
+    }
+    to[0] = (int8_t)word;
+    if (count > 1) to[1] = (int8_t)(word >> 8);
+    if (count > 2) to[2] = (int8_t)(word >> 16);
+}
+
 /* ---- Pairs: two int16 values in a word ---- */
 
 #if TS_DSP
@@ -54,6 +65,24 @@ TS_INLINE uint32_t ts_high_halves(uint32_t a, uint32_t b) { return TS_OP("pkhtb 
 TS_INLINE uint32_t ts_dot_pair(uint32_t a, uint32_t b, uint32_t sum) {
     return TS_OP("smlad %0, %1, %2, %3", "r"(a), "r"(b), "r"(sum));
 }
+TS_INLINE uint32_t ts_multiply_add(uint32_t a, uint32_t b, uint32_t sum) {
+    return TS_OP("mla %0, %1, %2, %3", "r"(a), "r"(b), "r"(sum));
+}
+TS_INLINE uint32_t ts_odd_unsigned(uint32_t x) { return TS_OP("uxtb16 %0, %1, ror #8", "r"(x)); }
+/* Each half, plus its own top bit. */
+TS_INLINE uint32_t ts_add_top_bits(uint32_t x) { return x + (TS_OP("and %0, %1, #0x80008000", "r"(x)) >> 15); }
+/* The upper bytes of the four halves, taken from each word in turn. */
+TS_INLINE uint32_t ts_upper_bytes(uint32_t even, uint32_t odd) {
+    return TS_OP("uxtab16 %0, %1, %2, ror #8", "r"(odd & 0xff00ff00), "r"(even));
+}
+/* For each unsigned byte of `challenger` above that of `best`, takes it, and the byte of `id` into `ids`. */
+TS_INLINE void ts_keep_greater(uint32_t *best, uint32_t *ids, uint32_t challenger, uint32_t id) {
+    uint32_t unused;
+    __asm__("usub8 %2, %0, %3\n\tsel %0, %0, %3\n\tsel %1, %1, %4"
+            : "+&r"(*best), "+&r"(*ids), "=&r"(unused)
+            : "r"(challenger), "r"(id)
+            : "cc");
+}
 #else
 TS_INLINE uint32_t ts_low_halves(uint32_t a, uint32_t b) { return (a & 0xffff) | b << 16; }
 TS_INLINE uint32_t ts_high_halves(uint32_t a, uint32_t b) { return a >> 16 | (b & 0xffff0000); }
@@ -61,6 +90,16 @@ TS_INLINE uint32_t ts_even_bytes(uint32_t x) { return ts_low_halves((uint32_t)(i
 TS_INLINE uint32_t ts_odd_bytes(uint32_t x) { return ts_even_bytes(x >> 8); }
 TS_INLINE uint32_t ts_dot_pair(uint32_t a, uint32_t b, uint32_t sum) {
     return sum + (uint32_t)((int16_t)a * (int16_t)b) + (uint32_t)((int16_t)(a >> 16) * (int16_t)(b >> 16));
+}
+TS_INLINE uint32_t ts_multiply_add(uint32_t a, uint32_t b, uint32_t sum) { return a * b + sum; }
+TS_INLINE uint32_t ts_odd_unsigned(uint32_t x) { return x >> 8 & 0x00ff00ff; }
+TS_INLINE uint32_t ts_add_top_bits(uint32_t x) { return x + (x >> 15 & 0x00010001); }
+TS_INLINE uint32_t ts_upper_bytes(uint32_t even, uint32_t odd) { return (odd & 0xff00ff00) | ts_odd_unsigned(even); }
+TS_INLINE void ts_keep_greater(uint32_t *best, uint32_t *ids, uint32_t challenger, uint32_t id) {
+    /* The top bit of each byte of `low` compares the lower seven bits. */
+    const uint32_t low = (*best | 0x80808080) - (challenger & 0x7f7f7f7f), differs = *best ^ challenger;
+    const uint32_t wins = (((differs & challenger) | ~(differs | low)) >> 7 & 0x01010101) * 255;
+    *best ^= differs & wins, *ids ^= (*ids ^ id) & wins;
 }
 #endif
 
@@ -85,15 +124,7 @@ TS_INLINE ts_bytes ts_min_bytes(ts_bytes a, ts_bytes b) { return vminq_s8(a, b);
 typedef uint32_t ts_bytes;
 TS_INLINE ts_bytes ts_bytes_of(int value) { return (uint8_t)value * 0x01010101u; }
 TS_INLINE ts_bytes ts_load_bytes(const int8_t *from) { return ts_load_word(from); }
-TS_INLINE void ts_store_bytes(int8_t *to, ts_bytes x, int count) {
-    if (count >= TS_BYTES) {
-        TS_MOVE(to, &x, 4);
-        return;
-    }
-    to[0] = (int8_t)x;
-    if (count > 1) to[1] = (int8_t)(x >> 8);
-    if (count > 2) to[2] = (int8_t)(x >> 16);
-}
+TS_INLINE void ts_store_bytes(int8_t *to, ts_bytes x, int count) { ts_store_word(to, x, count); }
 TS_INLINE ts_bytes ts_pick(ts_bytes a, ts_bytes b, ts_bytes x, ts_bytes y) {
     ts_bytes picked;
     __asm__("ssub8 %0, %1, %2\n\tsel %0, %3, %4" : "=&r"(picked) : "r"(a), "r"(b), "r"(x), "r"(y) : "cc");
@@ -128,6 +159,7 @@ TS_INLINE void ts_store_low_bytes(int8_t *to, ts_lanes x, int count) {
     if (count >= TS_LANES) vstrbq_s32(to, x);
     else vstrbq_p_s32(to, x, vctp32q((uint32_t)count));
 }
+TS_INLINE ts_lanes ts_wrapping_add(ts_lanes a, ts_lanes b) { return vaddq_s32(a, b); }
 TS_INLINE ts_lanes ts_add_product(ts_lanes sum, ts_lanes x, int32_t factor) { return vmlaq_n_s32(sum, x, factor); }
 TS_INLINE ts_lanes ts_max_lanes(ts_lanes a, ts_lanes b) { return vmaxq_s32(a, b); }
 TS_INLINE ts_lanes ts_if_negative(ts_lanes test, ts_lanes x, ts_lanes y) {
@@ -161,8 +193,9 @@ TS_INLINE void ts_store_low_bytes(int8_t *to, ts_lanes x, int count) {
     (void)count;
     *to = (int8_t)x;
 }
+TS_INLINE ts_lanes ts_wrapping_add(ts_lanes a, ts_lanes b) { return (int32_t)((uint32_t)a + (uint32_t)b); }
 TS_INLINE ts_lanes ts_add_product(ts_lanes sum, ts_lanes x, int32_t factor) {
-    return (int32_t)((uint32_t)sum + (uint32_t)x * (uint32_t)factor);
+    return (int32_t)ts_multiply_add((uint32_t)x, (uint32_t)factor, (uint32_t)sum);
 }
 TS_INLINE ts_lanes ts_max_lanes(ts_lanes a, ts_lanes b) { return a > b ? a : b; }
 TS_INLINE ts_lanes ts_if_negative(ts_lanes test, ts_lanes x, ts_lanes y) { return test < 0 ? x : y; }

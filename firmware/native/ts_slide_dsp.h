@@ -1,4 +1,4 @@
-/* The assembly form of ts_slide, which the model instantiates for each shape of span. With constant
+/* The assembly form of ts_slide_3x3, which the model instantiates for each shape of span. With constant
  * steps, a channel's nine weights and its running sums all stay in registers. */
 #include "ts_core.h"
 /* clang-format off */
@@ -34,6 +34,19 @@
   .if (\amount) >> 20
     add     \pointer, \pointer, #(\amount) & 0xff00000
   .endif
+.endm
+
+/* Only the low byte of `shift` counts. */
+.macro slide_store sum, multiplier, addend, shift, spare, out, step, signed
+  .if \signed
+    smmlar  \spare, \sum, \multiplier, \addend
+    add     \sum, \spare, \sum, asr #31
+  .else
+    smmlar  \sum, \sum, \multiplier, \addend
+  .endif
+    asr     \sum, \sum, \shift
+    ssat    \sum, #8, \sum
+    slide_access strb, \sum, \out, \step
 .endm
 
 .macro slide_column step, padding
@@ -76,25 +89,17 @@
     slide_left r9, r9
   .endif
     ldrd    r0, r1, [sp, #SLIDE_SCALE]
-  .if \signed
-    smmlar  r0, r2, r0, r1
-    add     r2, r0, r2, asr #31
-  .else
-    smmlar  r2, r2, r0, r1
-  .endif
-    asr     r2, r2, r7
-    ssat    r2, #8, r2
-    slide_access strb, r2, lr, \out_step
+    slide_store r2, r0, r1, r7, r0, lr, \out_step, \signed
 .endm
 
-.macro ts_slider name, before, columns, after, in_step, advance, pixels, out_step, signed
+.macro ts_slide_3x3 name, before, columns, after, in_step, advance, pixels, out_step, signed
   .set SLIDE_PASSES, (\pixels - 1) / SLIDE_UNROLL
 ts_function \name
     push    {r4-r11, lr}
     sub     sp, #SLIDE_FRAME
-    ldm     r0!, {r10-r12, lr}
-    ldm     r0, {r8, r9}
-    ldr     r0, [r0, #8]
+    ldr     lr, [r0], #4
+    ldm     r0!, {r8, r9}
+    ldm     r0, {r0, r10-r12}
     strd    r9, r0, [sp, #SLIDE_WEIGHTS + 4]
 1:  ldm     r8!, {r0-r7}
     str     r8, [sp, #SLIDE_WEIGHTS]

@@ -33,7 +33,7 @@ class _Writer:
     """Turns values into C expressions, and collects the definitions that those name."""
 
     def __init__(self) -> None:
-        self.sliders: dict[Function, str] = {}
+        self.sliders: dict[Function, int] = {}
         self._names: dict[object, str] = {}
         self._pending: list[_Definition] = []
 
@@ -52,7 +52,7 @@ class _Writer:
         if isinstance(value, Function):
             if not value.arguments:
                 return value.name
-            return f"TS_SLIDER({self.sliders.setdefault(value, f'ts_slide_{len(self.sliders)}')})"
+            return f"TS_SLIDER({value.name}, {self.sliders.setdefault(value, len(self.sliders))})"
         if not isinstance(value, list | np.ndarray):
             return str(value)
         key = array_key(value) if isinstance(value, np.ndarray) else tuple(value)

@@ -8,6 +8,7 @@ from dataclasses import replace
 import numpy as np
 
 from tinyseg.errors import TinysegError
+from tinyseg.graph.check import check_int8
 from tinyseg.graph.model import Graph, Node, Quantization, Tensor, constant
 from tinyseg.graph.ops import leading_padding
 
@@ -20,6 +21,7 @@ _HEIGHT, _WIDTH = 1, 2
 def legalize_for_tflm(graph: Graph) -> Graph:
     """A graph that TFLite Micro with CMSIS-NN runs as the oracle runs this one, or a refusal."""
     graph = fold_space_to_batch(graph)
+    check_int8(graph)
     for rule in (_mend_transposed_conv, _supply_bias, _frame_single_row):
         graph = graph.rewrite(rule)
     graph = split_wide_concatenations(graph)
@@ -30,11 +32,7 @@ def legalize_for_tflm(graph: Graph) -> Graph:
 
 
 def _fault(node: Node) -> str | None:
-    ranges = {tensor.quantization for tensor in (*node.inputs, node.output)}
-    if node.op == "RELU6" and len(ranges) > 1:
-        return "it ignores the output's range. Fuse it into the layer before, or give both one range."
-    if node.op == "CONCATENATION" and len(ranges) > 1:
-        return "its inputs differ in range. Quantise them alike, as TensorFlow's converter does."
+    """The limits beyond those of `check_int8`, which hold for both runtimes."""
     if node.op == "ARG_MAX" and node.output.dtype != "int32":
         return f"it has no {node.output.dtype} result. Export it with int32, or use `--runtime native`."
     if (
@@ -42,8 +40,6 @@ def _fault(node: Node) -> str | None:
         and max(n for t in (*node.inputs, node.output) for n in t.shape) > _LONGEST_AXIS
     ):
         return f"CMSIS-NN takes axes of at most {_LONGEST_AXIS}. Use `--runtime native`."
-    if node.options.get("align_corners") and node.options.get("half_pixel_centers"):
-        return "it takes only one of align_corners and half_pixel_centers. Export it with one."
     return None
 
 

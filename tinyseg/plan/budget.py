@@ -147,7 +147,7 @@ def make_budget(
     require_choice("runtime", runtime, RUNTIMES)
     graph = for_mask(graph) if options.output == "mask" else graph
     flash_room = board.flash.size - DEMO_CODE_BYTES - LEAST_TEST_IMAGE_BYTES
-    job = Job(graph, options.output, pixels, board.core.kernels, {}, options.goal, flash_room)
+    job = Job(graph, options.output, pixels, board.core, {}, options.goal, flash_room)
     budget = _plan_beside(_FIRST_GUESS_OF_STACK_AND_STATE, job, board, runtime, options)
     if budget.fits_ram:
         return budget

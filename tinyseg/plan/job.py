@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Literal
 
+from tinyseg.board import Core
 from tinyseg.graph import Graph
 from tinyseg.graph.pixels import PixelTable
 
@@ -22,12 +23,16 @@ class Job:
     output: Output
     pixels: PixelTable | None
     """None when the caller fills the int8 input tensor."""
-    kernels: Kernels
+    core: Core
     room: Mapping[str, int]
     """The bytes of each RAM bank that the workspace may take, fastest bank first."""
     goal: Goal = "balanced"
     flash_room: int = 2**31
     """The flash that the library may take."""
+
+    @property
+    def kernels(self) -> Kernels:
+        return self.core.kernels
 
     @property
     def image_bytes(self) -> int:

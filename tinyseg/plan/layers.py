@@ -9,6 +9,7 @@ from functools import cached_property
 import numpy as np
 
 from tinyseg.graph import Node
+from tinyseg.plan.costs import Tally, tally
 
 PADDING_ROW = -1
 READ_SLACK = 16
@@ -74,7 +75,7 @@ class Work:
 
     kernel: str
     parameters: Struct
-    instructions: float
+    tally: Tally
     scratch_bytes: int = 0
     macs: float = 0
     larger: Work | None = None
@@ -96,6 +97,14 @@ class Layer:
     @cached_property
     def inputs(self) -> tuple[Rows, ...]:
         return tuple(dict.fromkeys(read.source for read in self.reads if read.source))
+
+    def step_tally(self, work: Work) -> Tally:
+        """One step of either form of its work, with the scheduler's share."""
+        clamp = work.parameters.fields.get("clamp")
+        clamped = clamp.fields["size"] if isinstance(clamp, Struct) else 0
+        assert isinstance(clamped, int)
+        around = tally("step", read=len(self.reads), clamp=clamped > 0, clamped_byte=clamped)
+        return work.tally + tally(work.kernel, call=1) + around
 
     @property
     def has_one_step_a_row(self) -> bool:

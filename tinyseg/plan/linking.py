@@ -8,6 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from tinyseg.errors import TinysegError
+from tinyseg.plan.costs import Tally
 from tinyseg.plan.job import Job
 from tinyseg.plan.layers import (
     PADDING_ROW,
@@ -39,6 +40,7 @@ class Entry:
     layer: Layer
     work: Work
     is_repeat: bool
+    step_count: int
     slots: np.ndarray
     rows: np.ndarray
     reads: list[Struct]
@@ -46,6 +48,10 @@ class Entry:
     @property
     def name(self) -> str:
         return self.layer.output.name + (" (again)" if self.is_repeat else "")
+
+    @property
+    def tally(self) -> Tally:
+        return self.layer.step_tally(self.work) * self.step_count
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,7 +77,10 @@ def array_key(values: np.ndarray) -> tuple[str, bytes]:
 
 
 def link(job: Job, program: Program, schedule: Schedule, placement: Placement) -> Linked:
-    _check_limits(program, placement)
+    if len(placement.blocks) > _MOST_BLOCKS:
+        raise TinysegError(
+            f"The workspace can span {_MOST_BLOCKS} banks. Join adjacent ones in the board file."
+        )
     constants, padding_slots, outside = _constants(program)
     outside[program.image] = _consecutive(_IMAGE, 0, program.image)
     running = [index for index, times in enumerate(schedule.times) if len(times)]
@@ -90,22 +99,27 @@ def link(job: Job, program: Program, schedule: Schedule, placement: Placement) -
         steps[times, 0], steps[times, 1] = len(entries), layer.steps[: len(times)]
         is_repeat = bool(entries) and entries[-1].layer is layer
         entries.append(
-            Entry(index, layer, layer.work, is_repeat, slots[index], np.array(layer.writes, np.int16), reads)
+            Entry(
+                index,
+                layer,
+                layer.work,
+                is_repeat,
+                len(times),
+                slots[index],
+                np.array(layer.writes, np.int16),
+                reads,
+            )
         )
     raw_input = input_parameters(job.graph.input, None)
     return Linked(tuple(entries), steps, constants, raw_input, running.index(schedule.results[1]))
 
 
-def _check_limits(program: Program, placement: Placement) -> None:
+def check_rows(program: Program) -> None:
     longest = max(program.layers, key=lambda layer: len(layer.writes))
     if len(longest.writes) > _MOST_STEPS:
         raise TinysegError(
             f"`{longest.output.name}` has {len(longest.writes):,} rows, and the native runtime takes "
             f"{_MOST_STEPS:,}. Use a smaller input, or `--runtime tflm`."
-        )
-    if len(placement.blocks) > _MOST_BLOCKS:
-        raise TinysegError(
-            f"The workspace can span {_MOST_BLOCKS} banks. Join adjacent ones in the board file."
         )
 
 

@@ -2,17 +2,15 @@
 
 from __future__ import annotations
 
-from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from tinyseg.graph import Tensor
-from tinyseg.graph.tflite import serialize_tflite
+from tinyseg.plan.flash import spend_flash
 from tinyseg.plan.job import Footprint, Job, LayerCost
-from tinyseg.plan.layers import Layer
-from tinyseg.plan.linking import Linked, link
+from tinyseg.plan.linking import Linked, check_rows, link
 from tinyseg.plan.lower import checked_logits, lower
-from tinyseg.plan.native_sizes import flash_bytes, growth_bytes, stack_bytes, weight_bytes
+from tinyseg.plan.native_sizes import flash_bytes, stack_bytes, weight_bytes
 from tinyseg.plan.placement import Placement, place, scratch_bytes
 from tinyseg.plan.schedule import Schedule, first_schedule
 from tinyseg.plan.search import leaner_schedules
@@ -23,9 +21,6 @@ _ALLOWANCE = {"speed": 1.0, "balanced": 1.15, "ram": 3.0}
 _ALLOWANCES_TO_FIT = (1.15, 1.5, 3.0)
 # A schedule must save this share of its RAM for each share of instructions that it adds.
 _WORTH = {"speed": 0.0, "balanced": 0.5, "ram": 0.05}
-# Unless the goal is speed, the library stays below the .tflite file plus this. An interpreter takes more.
-_FLASH_BEYOND_MODEL = 40 * 1024
-_LEAST_INSTRUCTIONS_A_FLASH_BYTE = 20
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,9 +34,10 @@ class NativePlan:
 
 def plan_native(job: Job) -> NativePlan:
     program = lower(job)
-    schedule, placement = _choose(first_schedule(program), job)
-    linked = _spend_flash(link(job, program, schedule, placement), schedule, job)
-    layers = tuple(_layer_costs(schedule, linked, placement.scratch_bytes))
+    check_rows(program)
+    schedule, placement = _choose(first_schedule(program, job.core.name), job)
+    linked = spend_flash(link(job, program, schedule, placement), job)
+    layers = tuple(_layer_costs(schedule, linked, placement.scratch_bytes, job.core.name))
     footprint = Footprint(
         blocks=placement.blocks,
         state_bytes=4 * len(placement.blocks),
@@ -63,7 +59,8 @@ def _choose(fastest: Schedule, job: Job) -> tuple[Schedule, Placement]:
     for allowance in _ALLOWANCES_TO_FIT:
         if placement.fits(job.room) or allowance < _ALLOWANCE[job.goal]:
             continue
-        found += leaner_schedules(fastest, allowance)
+        if allowance > _ALLOWANCE[job.goal]:
+            found += leaner_schedules(fastest, allowance)
         smallest = min(found, key=lambda s: s.peak_bytes)
         hopeful = sorted((s for s in found if s.peak_bytes + scratch <= room), key=lambda s: s.instructions)
         for schedule in (*hopeful, smallest):
@@ -72,41 +69,9 @@ def _choose(fastest: Schedule, job: Job) -> tuple[Schedule, Placement]:
     return chosen, placement
 
 
-def _spend_flash(linked: Linked, schedule: Schedule, job: Job) -> Linked:
-    """Switches layers to their larger, faster form, best bargain first, for as long as the flash lasts."""
-    saved: Counter[Layer] = Counter()
+def _layer_costs(schedule: Schedule, linked: Linked, scratch: int, core: str) -> Iterator[LayerCost]:
     for entry in linked.entries:
-        if larger := entry.work.larger:
-            saved[entry.layer] += round(
-                (entry.work.instructions - larger.instructions) * len(schedule.times[entry.task])
-            )
-    if not saved:
-        return linked
-    # The plan must not depend on the pixel table, so a whole one is always set aside.
-    spare = job.flash_room
-    if job.goal != "speed":
-        spare = min(spare, len(serialize_tflite(job.graph)) + _FLASH_BEYOND_MODEL)
-    spare -= flash_bytes(linked, job.kernels) - weight_bytes(linked.entries[0].work.parameters)
-    spare -= 260 * job.graph.input.hwc[2]
-    present, chosen = linked.functions, set()
-    for layer in sorted(
-        saved, key=lambda each: -saved[each] / max(growth_bytes(each.work, present, job.kernels), 1)
-    ):
-        price = growth_bytes(layer.work, present, job.kernels)
-        if price <= spare and saved[layer] > _LEAST_INSTRUCTIONS_A_FLASH_BYTE * max(price, 0):
-            assert layer.work.larger
-            spare, present = spare - price, present | layer.work.larger.parameters.functions
-            chosen.add(layer)
-    entries = (
-        replace(e, work=e.work.larger) if e.layer in chosen and e.work.larger else e for e in linked.entries
-    )
-    return replace(linked, entries=tuple(entries))
-
-
-def _layer_costs(schedule: Schedule, linked: Linked, scratch: int) -> Iterator[LayerCost]:
-    for entry in linked.entries:
-        flow, times = schedule.tasks[entry.task].flow, schedule.times[entry.task]
-        layer = flow.layer
+        layer, times = entry.layer, schedule.times[entry.task]
         yield LayerCost(
             name=entry.name,
             op=layer.node.op if layer.node else "INPUT",
@@ -114,9 +79,7 @@ def _layer_costs(schedule: Schedule, linked: Linked, scratch: int) -> Iterator[L
             macs=round(layer.work.macs * len(times)),
             weight_bytes=0 if entry.is_repeat else weight_bytes(entry.work.parameters),
             live_bytes=scratch + int(schedule.live_bytes[times].max()),
-            instructions_estimate=round(
-                (flow.step_instructions - layer.work.instructions + entry.work.instructions) * len(times)
-            ),
+            instructions_estimate=round(entry.tally.instructions(core)),
         )
 
 

@@ -3,43 +3,53 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Set
+from typing import get_args
 
 import numpy as np
 
 from tinyseg.plan.job import Kernels
 from tinyseg.plan.layers import Function, Struct, Work, round_up
 from tinyseg.plan.linking import Linked, array_key
+from tinyseg.plan.sliders import slider_bytes
 
-# The most that GCC 12 at -O2 made of each function, with its private helpers, on any core. Numbered forms
-# for two and three lanes share an entry.
-_CODE_BYTES = {
-    "ts_add": 580,
-    "ts_add_linear": 1300,
-    "ts_argmax": 240,
-    "ts_average_pool": 620,
-    "ts_conv": 800,
-    "ts_copy": 380,
-    "ts_depthwise_3x3": 540,
-    "ts_depthwise_bytes": 1300,
-    "ts_depthwise_pairs": 1500,
-    "ts_gather_bytes": 90,
-    "ts_gather_pairs": 700,
-    "ts_input": 310,
-    "ts_lookup": 130,
-    "ts_max_pool": 700,
-    "ts_multiply_bytes": 1300,
-    "ts_multiply_plain": 2900,
-    "ts_multiply_rectified": 1220,
-    "ts_multiply_rows": 1400,
-    "ts_multiply_signed": 1220,
-    "ts_prelu": 440,
-    "ts_reduce": 800,
-    "ts_resize": 600,
-    "ts_resize_argmax": 590,
-    "ts_softmax": 720,
-    "ts_winograd_rectified": 2400,
-    "ts_winograd_signed": 2400,
-    "ts_winograd_transform": 200,
+# The most that GCC 12 at -O2 made of each function, with all that it calls: portable, DSP and Helium.
+CODE_BYTES = {
+    "ts_add": (710, 590, 690),
+    "ts_add_linear": (1360, 990, 930),
+    "ts_argmax": (350, 230, 240),
+    "ts_average_pool": (1420, 820, 510),
+    "ts_conv": (1180, 830, 850),
+    "ts_copy": (720, 380, 360),
+    "ts_depthwise_bytes": (1540, 1150, 1310),
+    "ts_depthwise_pairs": (1720, 1560, 1780),
+    "ts_depthwise_sliding": (200, 260, 280),
+    "ts_gather_bytes": (100, 90, 50),
+    "ts_gather_pairs2": (200, 530, 530),
+    "ts_gather_pairs3": (210, 700, 700),
+    "ts_input": (200, 270, 310),
+    "ts_lookup": (240, 240, 100),
+    "ts_max_pool": (460, 810, 740),
+    "ts_multiply_bytes": (980, 710, 1260),
+    "ts_multiply_plain": (2200, 2810, 2980),
+    "ts_multiply_rectified2": (660, 870, 870),
+    "ts_multiply_rectified3": (710, 1170, 1170),
+    "ts_multiply_rows": (1500, 950, 910),
+    "ts_multiply_signed2": (650, 900, 900),
+    "ts_multiply_signed3": (700, 1210, 1210),
+    "ts_prelu": (460, 410, 560),
+    "ts_reduce": (1540, 820, 720),
+    "ts_resize": (540, 500, 600),
+    "ts_resize_argmax": (470, 520, 590),
+    "ts_resize_argmax_pairs": (720, 400, 400),
+    "ts_resize_pairs": (1070, 670, 670),
+    "ts_slide_3x3": (510, 0, 0),
+    "ts_slide_5x5": (620, 0, 0),
+    "ts_softmax": (800, 450, 500),
+    "ts_winograd_rectified2": (1480, 1630, 1630),
+    "ts_winograd_rectified3": (1940, 2220, 2220),
+    "ts_winograd_signed2": (1470, 1680, 1680),
+    "ts_winograd_signed3": (1930, 2290, 2290),
+    "ts_winograd_transform": (380, 130, 130),
 }
 _ALWAYS_BYTES = {"portable": 1900, "dsp": 1000, "helium": 1000}
 """The scheduler, the checksum and the program's own struct, and what they and the kernels take from libc."""
@@ -85,23 +95,13 @@ def _data_bytes(structs: Iterable[Struct], arrays: Iterable[np.ndarray] = ()) ->
     return sum(round_up(size, 4) for size in distinct.values()) + 4 * words
 
 
-def _code_bytes(functions: Iterable[Function], kernels: Kernels) -> int:
-    total = 0
-    for function in functions:
-        if not function.arguments:
-            size = _CODE_BYTES.get(function.name) or _CODE_BYTES[function.name.rstrip("23")]
-            total += round(size * _OTHER_COMPILERS)
-        elif kernels == "dsp":
-            total += _slider_bytes(*function.arguments[3:7])
-    return total
+def code_bytes(name: str, kernels: Kernels) -> int:
+    return CODE_BYTES[name][get_args(Kernels).index(kernels)]
 
 
-def _slider_bytes(in_step: int, advance: int, pixels: int, out_step: int) -> int:
-    """As the macros of ts_slide_dsp.h expand, if every instruction took four bytes."""
-
-    def access(step: int) -> int:
-        return 1 + sum(step >= limit for limit in (2**8, 2**12, 2**20))
-
-    column = 3 * access(in_step) + 1
-    copies = (4 if pixels > 4 else 0) + (pixels - 1) % 4 + 1
-    return 4 * (40 + 2 * column + copies * (advance * column + 12 + access(out_step)))
+def _code_bytes(functions: Set[Function], kernels: Kernels) -> int:
+    assembled = {function for function in functions if function.arguments and kernels == "dsp"}
+    compiled = sum(
+        code_bytes(name, kernels) for name in {function.name for function in functions - assembled}
+    )
+    return round(compiled * _OTHER_COMPILERS) + sum(map(slider_bytes, assembled))

@@ -11,8 +11,6 @@ import numpy as np
 from tinyseg.plan.layers import PADDING_ROW, Layer, Program, Rows, round_up
 
 ROW_ALIGNMENT = 4
-_INSTRUCTIONS_A_STEP = 45
-_INSTRUCTIONS_A_READ = 17
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,12 +32,7 @@ class Flow:
     """For each input and step, how many steps of that input must be done."""
     last_reads: tuple[tuple[np.ndarray, np.ndarray], ...]
     """For each input, the rows that are read (as indices into its `rows`) and the last step to do so."""
-
-    @cached_property
-    def step_instructions(self) -> float:
-        return (
-            self.layer.work.instructions + _INSTRUCTIONS_A_STEP + _INSTRUCTIONS_A_READ * len(self.layer.reads)
-        )
+    step_instructions: float
 
     @property
     def instructions(self) -> float:
@@ -103,16 +96,16 @@ class Schedule:
         ]
 
 
-def first_schedule(program: Program) -> Schedule:
+def first_schedule(program: Program, core: str) -> Schedule:
     """Every layer once: the fastest."""
     flows: dict[Rows, Flow] = {}
     for layer in program.layers:
-        flows[layer.output] = _flow(layer, flows, is_output=layer is program.layers[-1])
+        flows[layer.output] = _flow(layer, flows, core, is_output=layer is program.layers[-1])
     tasks = [Task(flow, tuple(flows[source].rank for source in flow.inputs)) for flow in flows.values()]
     return run_tasks(tasks, (len(tasks) - 1, flows[program.logits].rank))
 
 
-def _flow(layer: Layer, earlier: Mapping[Rows, Flow], is_output: bool) -> Flow:
+def _flow(layer: Layer, earlier: Mapping[Rows, Flow], core: str, is_output: bool) -> Flow:
     steps = np.array(layer.steps)
     rows, first_writes, counts = np.unique(
         np.array(layer.writes)[steps], return_index=True, return_counts=True
@@ -139,6 +132,7 @@ def _flow(layer: Layer, earlier: Mapping[Rows, Flow], is_output: bool) -> Flow:
         tuple(inputs),
         tuple(needs),
         tuple(last_reads),
+        layer.step_tally(layer.work).instructions(core),
     )
 
 

@@ -9,14 +9,14 @@ from tinyseg.board import Board
 # weights stream from flash.
 CYCLES_AN_INSTRUCTION = {
     # A load or store takes 2 cycles, a taken branch 2, and the multiplier is taken to be the 1-cycle one.
-    "cortex-m0plus": (1.35, 1.8),
+    "cortex-m0plus": (1.35, 2.0),
     # As the M4, but a multiply-accumulate takes 2 cycles, and a long multiply 3 to 5.
-    "cortex-m3": (1.5, 2.0),
-    # `python -m benchmarks.cycles` prices the executed instructions by the manual's timings.
-    "cortex-m4": (1.25, 1.8),
-    "cortex-m33": (1.25, 1.8),
+    "cortex-m3": (1.5, 2.1),
+    # `python -m benchmarks.cycles` prices the executed instructions by the manual's timings: 1.4 to 1.6.
+    "cortex-m4": (1.35, 2.0),
+    "cortex-m33": (1.35, 2.0),
     # Issues a load beside a multiply, but only one multiply a cycle, and those are most of an inner loop.
-    "cortex-m7": (0.75, 1.3),
+    "cortex-m7": (0.8, 1.3),
     # A vector instruction takes 2 cycles, of which 1 can overlap its neighbour's. A gather takes more.
     "cortex-m55": (1.2, 2.2),
 }

@@ -57,6 +57,11 @@ class Bench:
         return [replace(plain, layer_instructions=profiled.layer_instructions) for plain, profiled in pairs]
 
 
+def board_with(core: str) -> Board:
+    """A roomy board with any of the cores, of which some have no board that ships."""
+    return load_board("stm32h7").model_copy(update={"core_name": core, "port": None})
+
+
 @contextmanager
 def build_bench(
     graph: Graph,
@@ -69,13 +74,17 @@ def build_bench(
     pixels: str | None = "none",
     goal: Goal = "balanced",
     ram_limit: int | None = None,
+    folder: Path | None = None,
 ) -> Iterator[Bench]:
-    """Compiler warnings are errors here. `sanitize` adds AddressSanitizer and UBSan on the host."""
+    """Compiler warnings are errors here. `sanitize` adds AddressSanitizer and UBSan on the host.
+
+    In a `folder` that last served the same core and settings, only what changed is compiled.
+    """
     board = load_board(board) if isinstance(board, str) else board
     budget = make_budget(
         graph, pixel_table(graph.input, pixels), board, runtime, Options(output, goal, ram_limit)
     )
-    with open_workshop(render_project([budget], pixels).files, strict=True) as workshop:
+    with open_workshop(render_project([budget], pixels).files, strict=True, folder=folder) as workshop:
         if on == "host":
             assert runtime == "native", "only the native runtime builds for the host"
             command: tuple[str, ...] = (str(workshop.build_for_host(sanitize)),)

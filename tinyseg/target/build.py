@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import os
-import shutil
+import shlex
 from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -52,7 +52,11 @@ class Workshop:
         library, program = self.folder / "project/native", self.folder / "host_harness"
         harness = (self.folder / "selftest" / name for name in ("harness.c", "host.c"))
         sources = [*sorted(library.rglob("*.c")), *harness]
-        commands = [[*compiler, "-I", library, "-c", source, "-o", f"{source}.o"] for source in sources]
+        commands = [
+            [*compiler, "-I", library, "-MMD", "-c", source, "-o", f"{source}.o"]
+            for source in sources
+            if not _is_compiled(source, self.folder)
+        ]
         with ThreadPoolExecutor(_JOBS) as pool:
             list(pool.map(self._step, commands))
         self._step([*compiler, *(f"{source}.o" for source in sources), "-o", program])
@@ -62,7 +66,7 @@ class Workshop:
         """Each runtime's harness for the emulator, its library alone, and perhaps its demo for the board."""
         if advice := missing(cross_tools()):
             raise TinysegError(f"Building for the {core.name} needs more tools. {advice}")
-        (self.folder / "selftest/emulator.ld").write_text(linker_script(core), encoding="utf-8")
+        _write_if_changed(self.folder / "selftest/emulator.ld", linker_script(core).encode())
         settings = {
             "CMAKE_TOOLCHAIN_FILE": self.folder / "project/toolchain.cmake",
             "CMAKE_BUILD_TYPE": "",
@@ -99,16 +103,32 @@ class Workshop:
 
 
 @contextmanager
-def open_workshop(files: Mapping[str, bytes], strict: bool = False) -> Iterator[Workshop]:
-    """No tool ever sees the user's own paths, whatever characters they hold."""
-    with TemporaryDirectory(prefix="tinyseg-") as name:
-        folder = Path(name)
-        shutil.copytree(FIRMWARE / "selftest", folder / "selftest", copy_function=shutil.copyfile)
-        shutil.copytree(FIRMWARE / "ports/semihosting", folder / "semihosting", copy_function=shutil.copyfile)
-        for path, content in files.items():
-            (folder / "project" / path).parent.mkdir(parents=True, exist_ok=True)
-            (folder / "project" / path).write_bytes(content)
-        yield Workshop(folder, strict)
+def open_workshop(
+    files: Mapping[str, bytes], strict: bool = False, folder: Path | None = None
+) -> Iterator[Workshop]:
+    """No tool ever sees the user's own paths, whatever characters they hold. A given `folder` is kept."""
+    contents = {Path("project", path): content for path, content in files.items()}
+    for source in (FIRMWARE / "selftest", FIRMWARE / "ports/semihosting"):
+        contents |= {Path(source.name, path.name): path.read_bytes() for path in source.iterdir()}
+    with nullcontext(folder) if folder else TemporaryDirectory(prefix="tinyseg-") as name:
+        for path, content in contents.items():
+            _write_if_changed(name / path, content)
+        yield Workshop(Path(name), strict)
+
+
+def _write_if_changed(path: Path, content: bytes) -> None:
+    if not path.exists() or path.read_bytes() != content:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(content)
+
+
+def _is_compiled(source: Path, folder: Path) -> bool:
+    """Whether its object is newer than all that the compiler last read for it."""
+    rule, result = Path(f"{source}.d"), Path(f"{source}.o")
+    if not rule.exists() or not result.exists():
+        return False
+    inputs = shlex.split(rule.read_text(encoding="utf-8").replace("\\\n", ""))[1:]
+    return all((folder / path).stat().st_mtime_ns < result.stat().st_mtime_ns for path in inputs)
 
 
 def _tflm_settings() -> dict[str, Path]:

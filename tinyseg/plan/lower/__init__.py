@@ -11,6 +11,7 @@ from tinyseg.graph.mask import before_last_resize
 from tinyseg.plan.job import Job
 from tinyseg.plan.layers import Layer, Program, Rows
 from tinyseg.plan.lower import binary, conv, movement, pooling, resizing, tables
+from tinyseg.plan.lower.unread import drop_unread_channels
 from tinyseg.plan.lower.views import Builder, View
 
 # Functions of one value are not here: they all become tables.
@@ -49,7 +50,7 @@ def checked_logits(job: Job) -> Tensor:
 
 
 def lower(job: Job) -> Program:
-    graph, logits = job.graph, checked_logits(job)
+    graph, logits = drop_unread_channels(job.graph), checked_logits(job)
     builder = Builder(graph, job.kernels)
     height, width, channels = graph.input.hwc
     image = Rows("image", height, width * channels)

@@ -9,8 +9,9 @@ from itertools import product
 import numpy as np
 
 from tinyseg.graph import Node, Tensor
+from tinyseg.plan.costs import tally
 from tinyseg.plan.layers import Read, Struct, Work, round_up, struct
-from tinyseg.plan.lower.scales import ANY, SIGNED, Scale, activation_limits
+from tinyseg.plan.lower.scales import ANY, FORM_NAMES, SIGNED, Scale, activation_limits
 from tinyseg.plan.lower.views import Builder, View, clamp_struct, constant_view
 
 _CHUNK_BYTES = 192
@@ -26,8 +27,8 @@ class _Arithmetic:
     a: Struct
     b: Struct
     out: Struct
-    instructions: tuple[float, float]
-    """For one value: without Helium, and with it."""
+    loop: str
+    """Which of the kernel's, for the cost model."""
     form: int = ANY
 
 
@@ -53,9 +54,12 @@ def lower_binary(builder: Builder, node: Node) -> View:
         form=arithmetic.form,
         clamp=clamp_struct(activation_limits(node), size),
     )
-    instructions = 30 + 25 * -(-size // chunk) + size * builder.by_core(*arithmetic.instructions)
+    chunks = -(-size // chunk)
+    counts = tally(arithmetic.loop, vector=builder.lanes(size)) + tally(
+        "binary", chunk=chunks, rest=builder.lanes(size % 8)
+    )
     reads = [_operand(builder, tensor, node.output, pixels) for tensor in (a, b)]
-    return builder.add_uniform(Work(arithmetic.kernel, parameters, instructions), reads, width, channels)
+    return builder.add_uniform(Work(arithmetic.kernel, parameters, counts), reads, width, channels)
 
 
 def _operand(builder: Builder, tensor: Tensor, output: Tensor, chunk_pixels: int) -> Read:
@@ -72,16 +76,16 @@ def _operand(builder: Builder, tensor: Tensor, output: Tensor, chunk_pixels: int
 
 def _product(node: Node) -> _Arithmetic:
     scale = Scale.of(node.inputs[0].scale * node.inputs[1].scale / node.output.scale)
-    form, cost = (SIGNED, (11.7, 3.9)) if scale.has_short_form else (ANY, (24, 6))
+    form = SIGNED if scale.has_short_form else ANY
     out = scale.struct(form, node.output.zero_point)
-    return _Arithmetic("ts_multiply_rows", out, out, out, cost, form)
+    return _Arithmetic("ts_multiply_rows", out, out, out, f"multiply_{FORM_NAMES[form]}", form)
 
 
 def _prelu(node: Node) -> _Arithmetic:
     source, slopes = node.inputs
     positive = Scale.of(source.scale / node.output.scale).struct()
     negative = Scale.of(source.scale * slopes.scale / node.output.scale).struct(ANY, node.output.zero_point)
-    return _Arithmetic("ts_prelu", positive, positive, negative, (26, 8))
+    return _Arithmetic("ts_prelu", positive, positive, negative, "prelu")
 
 
 def _sum(node: Node) -> _Arithmetic:
@@ -100,9 +104,9 @@ def _sum(node: Node) -> _Arithmetic:
             x, y, out = (
                 struct("ts_scale", multiplier=m, addend=linear[2], shift=shift) for m in (*linear[:2], 0)
             )
-            return _Arithmetic("ts_add_linear", x, y, out, (7.6, 2.9))
+            return _Arithmetic("ts_add_linear", x, y, out, "add_22" if shift == 22 else "add_linear")
     out = last.struct(ANY, node.output.zero_point)
-    return _Arithmetic("ts_add", first.struct(), second.struct(ANY, sign), out, (53, 14))
+    return _Arithmetic("ts_add", first.struct(), second.struct(ANY, sign), out, "add")
 
 
 def _fit_linear(

@@ -9,6 +9,7 @@ import numpy as np
 
 from tinyseg.graph import Node, Tensor
 from tinyseg.graph.ops import leading_padding
+from tinyseg.plan.costs import Tally
 from tinyseg.plan.layers import Read, Work, struct
 from tinyseg.plan.lower.depthwise import lower_depthwise
 from tinyseg.plan.lower.movement import reshape
@@ -122,6 +123,6 @@ def _work(phases: list[list[Part]], reads: Sequence[Read], filters: Filters, wid
         padding_read=len(reads) - 1,
         clamp=clamp_struct(filters.limits, width * len(filters)),
     )
-    instructions = sum(part.instructions for part in parts) / len(phases)
+    counts = sum((part.tally for part in parts), Tally()) * (1 / len(phases))
     macs = sum(part.macs for part in parts) / len(phases)
-    return Work("ts_conv", parameters, instructions, max(part.scratch_bytes for part in parts), macs)
+    return Work("ts_conv", parameters, counts, max(part.scratch_bytes for part in parts), macs)

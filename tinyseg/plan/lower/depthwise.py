@@ -8,11 +8,13 @@ from dataclasses import astuple, dataclass
 
 import numpy as np
 
+from tinyseg.plan.costs import Tally, tally
 from tinyseg.plan.layers import READ_SLACK, Function, Struct, Work, round_up, struct
 from tinyseg.plan.lower.packing import sixteens
-from tinyseg.plan.lower.scales import ANY, SIGNED, Filters, as_words, in_groups, records
+from tinyseg.plan.lower.scales import ANY, Filters, as_words, in_groups, records, store_tally
 from tinyseg.plan.lower.views import Builder, Part, View, clamp_struct
 from tinyseg.plan.lower.windows import Axis
+from tinyseg.plan.sliders import access_instructions
 
 
 @dataclass(frozen=True)
@@ -34,9 +36,19 @@ class _Span:
     def all_columns(self) -> int:
         return self.before + self.columns + self.after
 
-    def struct(self, slides: bool) -> Struct:
-        slider = Function("ts_slide", astuple(self)[:-2]) if slides else None
-        return struct("ts_span", slide=slider, **vars(self))
+    def struct(self, slider: str | None) -> Struct:
+        return struct("ts_span", slide=Function(slider, astuple(self)[:-2]) if slider else None, **vars(self))
+
+
+@dataclass(frozen=True, eq=False)
+class _Method:
+    kernel: str
+    weights: np.ndarray
+    tally: Tally
+    strip_bytes: int
+    sums_bytes: int
+    """For each pixel of a span."""
+    slider: str | None = None
 
 
 def lower_depthwise(builder: Builder, view: View, filters: Filters, down: Axis, across: Axis) -> View:
@@ -69,46 +81,81 @@ def _spans(across: Axis, width: int, pitch: int, channels: int, form: int) -> It
 
 def _work(builder: Builder, filters: Filters, spans: list[_Span], width: int) -> Work:
     count, height, taps, _ = filters.weights.shape
-    form, quads = spans[0].form, -(-count // 4)
-    longest, columns = max(span.all_columns for span in spans), sum(span.columns for span in spans)
-    can_slide = (height, taps) == (3, 3) and form != ANY
-    can_slide &= all(span.before <= 1 and span.after <= 1 and span.advance <= 2 for span in spans)
-    if builder.kernels == "helium":
-        kernel, strips = "ts_depthwise_bytes", 8 * height * longest + 2 * READ_SLACK
-        words = sixteens(filters.weights[..., 0].transpose(0, 2, 1).reshape(count, -1))
-        weights = records(words, filters.quad_scales(form))
-        dots = words.shape[1] // 16
-        cost = -(-count // 8) * height * (5 * columns + 22 * len(spans))
-        cost += quads * (width * (15 * dots + 9 + 2 * form) + (50 + 30 * dots) * len(spans))
-    elif can_slide:
-        kernel, strips, weights = "ts_depthwise_3x3", 0, _slide_records(filters, form)
-        cost = count * (4 * columns + (12 + form) * width + width * 3 // 4 + 18 * len(spans))
-    else:
-        pairs = in_groups(in_groups(filters.weights[..., 0], 2, axis=1), 4).transpose(0, 4, 2, 1, 3)
-        kernel, strips = "ts_depthwise_pairs", 16 * pairs.shape[2] * longest
-        weights = records(as_words(pairs, "<i2"), filters.quad_scales(form))
-        cost = quads * (pairs.shape[2] * (16 * columns + 7 * taps * width) + 52 * width + 200 * len(spans))
-    sums_offset = round_up(strips, 16)
+    can_slide = (height, taps) in ((3, 3), (5, 5)) and spans[0].form != ANY
+    can_slide &= all(max(span.before, span.after) <= taps // 2 and span.advance <= 2 for span in spans)
+    method = (_as_bytes if builder.kernels == "helium" else _sliding if can_slide else _as_pairs)(
+        filters, spans
+    )
     parameters = struct(
         "ts_depthwise_parameters",
-        spans=[span.struct(slides=not strips) for span in spans],
-        weights=weights,
+        spans=[span.struct(method.slider) for span in spans],
+        weights=method.weights,
         span_count=len(spans),
         channels=count,
         kernel_height=height,
         kernel_width=taps,
         padding=filters.input_zero,
-        sums_offset=sums_offset,
+        sums_offset=method.strip_bytes,
         clamp=clamp_struct(filters.limits, width * count),
     )
-    scratch = sums_offset + 16 * spans[0].pixels if strips else 0
-    return Work(kernel, parameters, cost + 50 * len(spans), scratch, width * filters.weights.size)
+    scratch = method.strip_bytes + method.sums_bytes * spans[0].pixels
+    return Work(method.kernel, parameters, method.tally, scratch, width * filters.weights.size)
 
 
-def _slide_records(filters: Filters, form: int) -> np.ndarray:
-    assert form <= SIGNED
+def _sliding(filters: Filters, spans: list[_Span]) -> _Method:
+    count, size, form = len(filters), filters.weights.shape[1], spans[0].form
     doubled, scale = 2 * filters.weights[..., 0], filters.scale
-    top_pairs = doubled[:, :2].transpose(0, 2, 1).reshape(len(filters), 6)
-    halves = np.column_stack([top_pairs, doubled[:, 2, :2], scale.shift, doubled[:, 2, 2]])
-    addend = scale.addend(form, filters.output_zero)
-    return records(2 * filters.folded_bias, scale.multiplier, addend, as_words(halves, "<i2"))
+    pairs = as_words(in_groups(doubled[:, :-1], 2, axis=1).transpose(0, 1, 3, 2), "<i2")
+    bottom = as_words(np.column_stack([doubled[:, -1, :-1], scale.shift, doubled[:, -1, -1]]), "<i2")
+    scales = np.column_stack([scale.multiplier, scale.addend(form, filters.output_zero)])
+    weights = records(2 * filters.folded_bias, *((scales, pairs) if size == 3 else (pairs, scales)), bottom)
+    counts = tally("slide", span=len(spans))
+    for span in spans:
+        loops = max(span.pixels - (1 if size == 3 else 1 + -(-3 // span.advance)), 0) // 4
+        a_channel = tally(
+            f"slide{size}",
+            channel=1,
+            column=span.columns,
+            padding=span.before + span.after,
+            pixel=span.pixels,
+            loop=loops * (loops > 1),
+        )
+        far = size * span.columns * (access_instructions(span.in_step) - 1) + span.pixels * (
+            access_instructions(span.out_step) - 1
+        )
+        counts += (a_channel + tally("slide", signed=form * span.pixels, far=far)) * count
+    return _Method("ts_depthwise_sliding", weights, counts, 0, 4 * (size == 5), f"ts_slide_{size}x{size}")
+
+
+def _as_pairs(filters: Filters, spans: list[_Span]) -> _Method:
+    pairs = in_groups(in_groups(filters.weights[..., 0], 2, axis=1), 4).transpose(0, 4, 2, 1, 3)
+    (quads, taps, rows, *_), form = pairs.shape, spans[0].form
+    counts = Tally()
+    for span in spans:
+        a_quad = tally(
+            "paired_strip",
+            quad=1,
+            row=rows,
+            column=rows * span.columns,
+            pixel=span.pixels,
+            tap=span.pixels * rows * taps,
+        )
+        counts += tally("paired_strip", span=1, padding=rows * (span.before + span.after))
+        counts += (a_quad + store_tally(form, len(filters) / quads, span.pixels)) * quads
+    weights = records(as_words(pairs, "<i2"), filters.quad_scales(form))
+    return _Method("ts_depthwise_pairs", weights, counts, 16 * rows * max(s.all_columns for s in spans), 16)
+
+
+def _as_bytes(filters: Filters, spans: list[_Span]) -> _Method:
+    count, height, form = len(filters), filters.weights.shape[1], spans[0].form
+    words = sixteens(filters.weights[..., 0].transpose(0, 2, 1).reshape(count, -1))
+    quads, dots, dealt = len(words), words.shape[1] // 16, height * -(-count // 8)
+    counts = Tally()
+    for span in spans:
+        counts += tally(
+            "byte_strip", span=1, padding=height * span.all_columns, row=dealt, column=dealt * span.columns
+        )
+        a_quad = tally("byte_strip", sweep=dots, pixel=span.pixels, resumed=(dots - 1) * span.pixels)
+        counts += (a_quad + store_tally(form, 1, span.pixels)) * quads
+    strips = round_up(8 * height * max(span.all_columns for span in spans) + 2 * READ_SLACK, 16)
+    return _Method("ts_depthwise_bytes", records(words, filters.quad_scales(form)), counts, strips, 16)

@@ -8,22 +8,33 @@ from itertools import groupby
 
 import numpy as np
 
+from tinyseg.plan.costs import Tally, tally
 from tinyseg.plan.layers import Function, Struct, struct
-from tinyseg.plan.lower.scales import ANY, RECTIFIED, SIGNED, Filters, as_words, in_groups, records
+from tinyseg.plan.lower.scales import (
+    ANY,
+    FORM_NAMES,
+    RECTIFIED,
+    SIGNED,
+    Filters,
+    as_words,
+    in_groups,
+    records,
+    store_tally,
+)
 
 # With the patches, a block's weights stay inside a 16 KiB data cache.
 _BLOCK_BYTES = 8192
 # The second channel of a mixed pair is summed times 256, and in the rectified form shifted 7 bits further.
 _LARGEST_MIXED_SUM = 2**23 - 1
 _LONGEST_MIXED_SHIFT = 16
-_FORM_NAMES = {RECTIFIED: "rectified", SIGNED: "signed"}
 
 
 @dataclass(frozen=True)
 class Block:
     struct: Struct
-    instructions: float
-    """For one pixel of every lane."""
+    a_patch: Tally
+    """For one patch of every lane."""
+    a_chunk: Tally
     needs_sums: bool
 
 
@@ -54,10 +65,12 @@ class _Run:
     form: int
     is_mixed: bool
 
-    def block(self, function: str, weights: np.ndarray, a_pair: float) -> Block:
+    def block(self, function: str, weights: np.ndarray, a_pair: Tally, a_chunk: Tally) -> Block:
         first, last = int(self.channels[0, 0]), int(self.channels[-1, 1])
         struct = _block(function, weights, first, last - first + 1, self.form)
-        return Block(struct, a_pair * len(self.channels) + 14, needs_sums=not self.is_mixed)
+        return Block(
+            struct, a_pair * len(self.channels) + tally("block", patch=1), a_chunk, not self.is_mixed
+        )
 
 
 def _runs(filters: Filters, taps: np.ndarray, bytes_a_pair: int) -> Iterator[_Run]:
@@ -98,11 +111,18 @@ def pair_blocks(filters: Filters, taps: np.ndarray, lanes: int) -> Iterator[Bloc
             weights = records(
                 bias[:, 0], _mixed(bias), as_words(_mixed(pairs), "<i2"), _mixed_scales(both, run.form)
             )
-            cost = depth * (5.06 * lanes + 2.04) + 10 + lanes * (10 + 3 * run.form)
-            yield run.block(f"ts_multiply_{_FORM_NAMES[run.form]}{lanes}", weights, cost)
+            name = f"ts_multiply_{FORM_NAMES[run.form]}{lanes}"
+            a_pair = tally(
+                f"mixed{lanes}", pair=1, four=depth, signed=run.form, again=max(depth - 2, 0) // 12
+            )
+            yield run.block(name, weights, a_pair, tally("block", mixed=1))
         else:
-            cost = depth * (5.06 * lanes + 5) + 30 + lanes * (50 if run.form == ANY else 26)
-            yield run.block("ts_multiply_plain", _plain_records(both, pairs, run.form), cost)
+            stored = min(len(filters), 2)
+            a_pair = tally(f"plain{lanes}", pair=1, four=depth) + tally(
+                "store", **{FORM_NAMES[run.form]: stored * lanes}
+            )
+            a_chunk = (tally("block", plain=1) + store_tally(run.form, stored, 0) * lanes) * len(pairs)
+            yield run.block("ts_multiply_plain", _plain_records(both, pairs, run.form), a_pair, a_chunk)
 
 
 def winograd_blocks(filters: Filters, columns: np.ndarray, lanes: int) -> list[Block]:
@@ -124,8 +144,9 @@ def winograd_blocks(filters: Filters, columns: np.ndarray, lanes: int) -> list[B
             *(as_words(each, "<i2") for each in wide),
             *(words for each in (right, left) for words in (as_words(_mixed(each), "<i2"), scales)),
         )
-        cost = depth * (20.3 * lanes + 6.7) + 30 + lanes * (27 + 6 * run.form)
-        blocks.append(run.block(f"ts_winograd_{_FORM_NAMES[run.form]}{lanes}", weights, cost))
+        name = f"ts_winograd_{FORM_NAMES[run.form]}{lanes}"
+        a_pair = tally(f"winograd{lanes}", pair=1, four=depth, signed=run.form, again=(depth - 1) // 6)
+        blocks.append(run.block(name, weights, a_pair, tally("block", winograd=1)))
     return blocks
 
 
@@ -146,7 +167,10 @@ def byte_blocks(filters: Filters, taps: np.ndarray) -> Iterator[Block]:
         block = _block(
             "ts_multiply_bytes", records(words[quads], some.quad_scales(form)), 4 * quads[0], len(some), form
         )
-        yield Block(block, len(quads) * ((8 if depth == 1 else 7.1 * depth + 6) + 10 + 2 * form), True)
+        a_quad = tally("bytes", shallow=1) if depth == 1 else tally("bytes", deep=1, sixteen=depth)
+        a_quad += tally("store", **{FORM_NAMES[form]: 1})
+        a_chunk = (tally("bytes", deep_call=depth > 1) + store_tally(form, 1, 0)) * len(quads)
+        yield Block(block, a_quad * len(quads), a_chunk + tally("block", bytes=1), True)
 
 
 def sixteens(taps: np.ndarray) -> np.ndarray:

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from itertools import accumulate
+from itertools import accumulate, product
 
+from tinyseg.plan.costs import Tally, tally
 from tinyseg.plan.layers import READ_SLACK, Function, Struct, round_up, struct
 from tinyseg.plan.lower import packing
 from tinyseg.plan.lower.scales import Filters
@@ -31,7 +32,7 @@ class Part:
     """A ts_conv_part."""
 
     struct: Struct
-    instructions: float
+    tally: Tally
     scratch_bytes: int
     macs: int
 
@@ -130,17 +131,43 @@ def _part(conv: Convolution, walk: _Walk, lanes: int, depth: int, blocks: list[p
         out_step=conv.out_step * walk.pixels,
     )
 
-    columns = walk.passes * (length * walk.advance + chunks * overlap)
-    a_column = sum(6 + size * 0.46 if paired else 6 * -(-size // 16) for size in sizes)
-    runs = walk.passes * chunks + (across.taps - 1) * (1 if walk is _WINOGRAD else walk.passes)
-    instructions = gathers * (columns * a_column + runs * (40 + 50 * len(sources)))
-    instructions += chunks * (50 + 50 * len(blocks) + (0 if paired else 20 * len(conv.filters)))
-    instructions += length * (
-        sum(block.instructions for block in blocks) + (walk is _WINOGRAD) * (2.25 * column + 10)
-    )
-    return Part(
-        part, instructions, sums_offset + sums * (chunk + 1), across.outputs * conv.filters.weights.size
-    )
+    counts = tally("conv", part=1, chunk=chunks)
+    for block in blocks:
+        counts += block.a_chunk * chunks + block.a_patch * length
+    if not paired and depth > 1:  # That loop takes two patches at a time.
+        spare_patches = (chunks - 1) * (chunk % 2) + (length - (chunks - 1) * chunk) % 2
+        counts += tally("bytes", deep=1, sixteen=depth) * (spare_patches * -(-len(conv.filters) // 4))
+    if gathers:
+        counts += _gather_tally(conv, walk, lanes, length, chunk, third_lane * across.stride)
+    if walk is _WINOGRAD:
+        counts += tally("transform", patch=length, byte=length * column)
+    return Part(part, counts, sums_offset + sums * (chunk + 1), across.outputs * conv.filters.weights.size)
+
+
+def _gather_tally(conv: Convolution, walk: _Walk, lanes: int, length: int, chunk: int, third_x: int) -> Tally:
+    """Follows `gather` of ts_conv.c, where each column at an edge is a run of its own."""
+    across, last_x = conv.across, conv.view.width - 1 - third_x
+    passes = list(product(range(0, length, chunk), range(walk.passes)))
+    columns = runs = 0
+    for done, number in passes:
+        first = across.first + done * across.stride * walk.pixels + number * across.dilation
+        count = (min(chunk, length - done) - 1) * walk.advance + walk.window
+        inside = sum(0 <= first + at * walk.gap <= last_x for at in range(count))
+        columns, runs = columns + count, runs + count - inside + (inside > 0)
+    counts = tally("gather", passes=len(passes), run=runs)
+    for part in conv.view.parts:
+        if lanes == 1:
+            vectors = -(-part.channels // 16)
+            a_row = tally("gather_bytes", call=runs, loop=runs * vectors, vector=columns * vectors)
+        else:
+            fours, two = divmod(len(packing.pair_order(part.channels)) // 2, 2)
+            loops = fours + two > 2
+            a_column = tally(
+                f"gather{lanes}", column=1, four=fours, two=two, loop=loops, again=loops * fours // 2
+            )
+            a_row = a_column * columns + tally(f"gather{lanes}", call=runs)
+        counts += a_row * conv.filters.weights.shape[1]
+    return counts
 
 
 def _sources(conv: Convolution, lanes: int) -> tuple[list[Struct], list[int]]:

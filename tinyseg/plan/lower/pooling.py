@@ -8,14 +8,16 @@ from collections.abc import Set
 import numpy as np
 
 from tinyseg.graph import Node
+from tinyseg.plan.costs import Tally, tally
 from tinyseg.plan.layers import Work, round_up, struct
 from tinyseg.plan.lower.movement import hwc_axis, reshape
 from tinyseg.plan.lower.scales import ANY, Scale, activation_limits
 from tinyseg.plan.lower.views import Builder, View, clamp_struct
-from tinyseg.plan.lower.windows import window_axes
+from tinyseg.plan.lower.windows import Axis, window_axes
 
 # The values of ts_reduction.
 _REDUCTIONS = {"MAX_POOL_2D": 0, "REDUCE_MAX": 0, "MEAN": 1, "AVERAGE_POOL_2D": 2}
+_REDUCTION_NAMES = ("maximum", "mean", "average")
 
 
 def lower_pool(builder: Builder, node: Node) -> View:
@@ -42,15 +44,38 @@ def lower_pool(builder: Builder, node: Node) -> View:
         first_x=across.first,
         clamp=clamp_struct(activation_limits(node), across.outputs * channels),
     )
-    taps, vectors = down.taps * across.taps, -(-channels // builder.by_core(4, 16))
     if node.op == "MAX_POOL_2D":
-        per_pixel = 16 * vectors if taps == 4 else 25 + vectors * (8 + 7 * taps + 6 * down.taps)
-        work = Work("ts_max_pool", parameters, 40 + across.outputs * per_pixel)
+        vectors = builder.vectors(channels)
+        is_halving = (down.taps, across.taps, across.stride) == (2, 2, 2)
+        quick = width // 2 * is_halving
+        a_pixel = tally(
+            "max_pool",
+            pixel=1,
+            vector=vectors,
+            row=vectors * down.taps,
+            tap=vectors * down.taps * _mean_taps(across, width),
+        )
+        counts = a_pixel * (across.outputs - quick) + tally(
+            "halving", column=vectors * is_halving, vector=vectors * quick
+        )
+        work = Work("ts_max_pool", parameters, counts)
     else:
-        per_pixel = 30 * down.taps + channels * (12 + builder.by_core(2.5, 1) * taps + 6 * down.taps)
-        work = Work("ts_average_pool", parameters, 40 + across.outputs * per_pixel, 4 * round_up(channels, 4))
+        a_pixel = _totals_tally(channels, _mean_taps(across, width)) * _mean_taps(down, height)
+        a_pixel += tally("average_pool", pixel=1, value=channels)
+        work = Work("ts_average_pool", parameters, a_pixel * across.outputs, 4 * round_up(channels, 4))
     reads = [builder.dense(view).read(down.positions(tap), -128) for tap in range(down.taps)]
     return builder.add(work, reads, node.output.hwc)
+
+
+def _mean_taps(axis: Axis, size: int) -> float:
+    """Those of a window that lie inside the input."""
+    return sum(0 <= at < size for tap in range(axis.taps) for at in axis.positions(tap)) / axis.outputs
+
+
+def _totals_tally(channels: int, pixels: float) -> Tally:
+    """One call of add_pixels."""
+    fours = -(-channels // 4)
+    return tally("totals", call=1, four=fours, pixel=fours * pixels)
 
 
 def lower_reduction(builder: Builder, node: Node) -> View:
@@ -78,15 +103,17 @@ def _reduce(builder: Builder, node: Node, view: View, axes: Set[int]) -> View:
         scale=scale.struct(ANY, node.output.zero_point),
         clamp=clamp_struct(activation_limits(node), size),
     )
-    per_value = builder.by_core(2.3, 1) if outer == 1 and _REDUCTIONS[node.op] else 6
-    instructions, totals = 60 + size * (count * per_value + 8 + 20 / steps), 4 * round_up(size, 4)
+    if outer == 1 and _REDUCTIONS[node.op]:
+        counts = _totals_tally(inner, count)
+    else:
+        counts = tally("reduce", outer=outer, total=size, value=size * count)
+    counts += tally("finish", **{_REDUCTION_NAMES[_REDUCTIONS[node.op]]: size / steps})
+    totals = 4 * round_up(size, 4)
     reads = [builder.dense(view).read(range(view.shape[0]))]
     if steps == 1:
-        return builder.add_uniform(
-            Work("ts_reduce", parameters, instructions, totals), reads, width, channels
-        )
+        return builder.add_uniform(Work("ts_reduce", parameters, counts, totals), reads, width, channels)
     return builder.add(
-        Work("ts_reduce", parameters, instructions), reads, (1, width, channels), [0] * steps, totals
+        Work("ts_reduce", parameters, counts), reads, (1, width, channels), [0] * steps, totals
     )
 
 

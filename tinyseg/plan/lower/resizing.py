@@ -2,17 +2,31 @@
 
 from __future__ import annotations
 
-from itertools import groupby
+from collections.abc import Sequence
+from itertools import groupby, pairwise
+from typing import NamedTuple
 
 import numpy as np
 
 from tinyseg.graph import Node, Tensor
 from tinyseg.graph.mask import foreground_threshold
 from tinyseg.graph.ops import bilinear_sources, nearest_sources
-from tinyseg.plan.layers import Work, round_up, struct
+from tinyseg.plan.costs import Tally, tally
+from tinyseg.plan.layers import Struct, Work, round_up, struct
 from tinyseg.plan.lower.views import Builder, View
 
 _NEVER_FOREGROUND = 127
+_SIXTEENTH = 64
+"""In the 1024ths that TFLite counts in."""
+
+
+class _Interval(NamedTuple):
+    """A ts_interval, with its two columns counted in pixels."""
+
+    left: int
+    right: int
+    pixels: int
+    fraction: int
 
 
 def lower_resize(builder: Builder, node: Node) -> View:
@@ -43,7 +57,9 @@ def _arg_max(builder: Builder, view: View, threshold: int, id_bytes: int) -> Vie
     parameters = struct(
         "ts_argmax_parameters", width=width, channels=channels, threshold=threshold, id_bytes=id_bytes
     )
-    work = Work("ts_argmax", parameters, 30 + width * (7 if channels <= 2 else 4 + 8 * channels))
+    is_binary = channels <= 2 and id_bytes == 1
+    a_pixel = tally("argmax", binary=channels) if is_binary else tally("argmax", pixel=1, value=channels)
+    work = Work("ts_argmax", parameters, a_pixel * width)
     return builder.add_uniform(work, [builder.dense(view).read(range(height))], width, id_bytes)
 
 
@@ -59,31 +75,87 @@ def _repeat(builder: Builder, node: Node, view: View) -> View:
 def _interpolate(builder: Builder, node: Node, view: View, threshold: int | None) -> View:
     """With a threshold, the result is the mask."""
     height, width, channels = node.output.hwc
-    (top, bottom, row_fractions, _), (left, right, fractions, step) = (
-        bilinear_sources(node, a) for a in (0, 1)
-    )
-    right = np.where(
-        fractions == 0, np.minimum(left + 1, view.width - 1), right
-    )  # Joins the interval after it.
-    intervals = []
-    for (first, second), group in groupby(range(width), lambda x: (int(left[x]), int(right[x]))):
-        xs = list(group)
-        edges = {"left": first * channels, "right": second * channels}
-        intervals.append(struct("ts_interval", **edges, pixels=len(xs), fraction=int(fractions[xs[0]])))
+    top, bottom, row_fractions, _ = bilinear_sources(node, 0)
+    intervals, step = _intervals(node)
+    in_pairs = not (np.r_[row_fractions, step, [each.fraction for each in intervals]] % _SIXTEENTH).any()
+    if threshold is None:
+        in_pairs &= builder.kernels != "helium" and all(a.right == b.left for a, b in pairwise(intervals))
+    elif in_pairs:
+        intervals = [
+            each._replace(pixels=min(each.pixels - done, 4), fraction=each.fraction + done * step)
+            for each in intervals
+            for done in range(0, each.pixels, 4)
+        ]
+    unit = _SIXTEENTH if in_pairs else 1
     parameters = struct(
         "ts_resize_parameters",
-        intervals=intervals,
-        row_fractions=row_fractions.astype(np.int16),
+        intervals=[
+            struct(
+                "ts_interval",
+                left=left * channels,
+                right=right * channels,
+                pixels=pixels,
+                fraction=fraction // unit,
+            )
+            for left, right, pixels, fraction in intervals
+        ],
+        row_fractions=(row_fractions // unit).astype(np.int16),
         interval_count=len(intervals),
-        fraction_step=step,
+        fraction_step=step // unit,
+        in_width=view.width,
         width=width,
         channels=channels,
         threshold=threshold,
     )
     reads = [builder.dense(view).read(rows.tolist()) for rows in (top, bottom)]
     if threshold is None:
-        cost = -(-channels // builder.by_core(1, 4)) * (20 + 20 * len(intervals) + 7 * width)
-        return builder.add(Work("ts_resize", parameters, cost), reads, node.output.hwc)
-    cost = channels * (30 + 24 * len(intervals) + builder.by_core(8, 2.5) * width)
-    work = Work("ts_resize_argmax", parameters, cost, 3 * round_up(width + 4, 16))
-    return builder.add(work, reads, (height, width, 1))
+        work = _resize_work(builder, parameters, in_pairs, len(intervals), width, channels)
+        return builder.add(work, reads, node.output.hwc)
+    return builder.add(_mask_work(builder, parameters, in_pairs, intervals, view), reads, (height, width, 1))
+
+
+def _intervals(node: Node) -> tuple[list[_Interval], int]:
+    """And the fraction from one pixel to the next. A pixel right on a column joins the interval after it."""
+    left, right, fractions, step = bilinear_sources(node, 1)
+    right = np.where(fractions == 0, np.minimum(left + 1, node.inputs[0].hwc[1] - 1), right)
+    intervals = []
+    for columns, group in groupby(range(len(left)), lambda x: (int(left[x]), int(right[x]))):
+        xs = list(group)
+        intervals.append(_Interval(*columns, len(xs), int(fractions[xs[0]])))
+    return intervals, step
+
+
+def _resize_work(
+    builder: Builder, parameters: Struct, in_pairs: bool, intervals: int, width: int, channels: int
+) -> Work:
+    def sweep(loop: str) -> Tally:
+        return tally(loop, sweep=1, interval=intervals, pixel=width)
+
+    if in_pairs:
+        counts = sweep("resize_four") * -(-channels // 4) + tally(
+            "resize_four", rest=width * (channels % 4 > 0)
+        )
+        return Work("ts_resize_pairs", parameters, counts)
+    doubles = (builder.lanes(channels + 1) - 1) // 2
+    counts = sweep("resize_double") * doubles + sweep("resize_single") * (
+        builder.lanes(channels) - 2 * doubles
+    )
+    return Work("ts_resize", parameters, counts)
+
+
+def _mask_work(
+    builder: Builder, parameters: Struct, in_pairs: bool, intervals: Sequence[_Interval], view: View
+) -> Work:
+    width, channels = sum(each.pixels for each in intervals), view.shape[2]
+    if in_pairs:
+        fours = -(-view.width * channels // 4)
+        counts = tally(
+            "mask_pairs", blend=fours, interval=len(intervals), challenger=len(intervals) * channels
+        )
+        return Work("ts_resize_argmax_pairs", parameters, counts, 8 * fours)
+    passes = sum(-(-each.pixels // (4 if builder.kernels == "helium" else 2)) for each in intervals)
+    counts = tally("mask_line", call=1, interval=len(intervals), passes=passes) * channels
+    counts += tally(
+        "mask", vector=builder.vectors(width), challenger=builder.vectors(width) * max(channels - 1, 1)
+    )
+    return Work("ts_resize_argmax", parameters, counts, 3 * round_up(width + 4, 16))

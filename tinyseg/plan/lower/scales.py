@@ -7,10 +7,12 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from tinyseg.graph import Node, Tensor
+from tinyseg.plan.costs import Tally, tally
 from tinyseg.plan.layers import Struct, struct
 
 # The values of ts_form, from the cheapest to the most general.
 RECTIFIED, SIGNED, ANY = range(3)
+FORM_NAMES = ("rectified", "signed", "any")
 
 _LONGEST_SHORT_SHIFT = 22  # Beyond it, the zero point no longer fits the addend.
 _ACTIVATION_LIMITS = {"RELU": (0, np.inf), "RELU6": (0, 6), "RELU_N1_TO_1": (-1, 1)}
@@ -140,6 +142,11 @@ class Filters:
                 np.where(is_constant, quarter.shift, self.scale.shift),
             ),
         )
+
+
+def store_tally(form: int, vectors: float, pixels: int) -> Tally:
+    """One call of ts_store_sums, whose channels fill so many ts_lanes."""
+    return tally("store", call=1, vector=vectors, **{FORM_NAMES[form]: vectors * pixels})
 
 
 def in_groups(values: np.ndarray, size: int, axis: int = 0) -> np.ndarray:

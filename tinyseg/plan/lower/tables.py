@@ -10,6 +10,7 @@ import numpy as np
 from tinyseg.graph import Graph, Node, Tensor
 from tinyseg.graph.oracle import oracle
 from tinyseg.graph.pixels import PixelTable
+from tinyseg.plan.costs import tally
 from tinyseg.plan.layers import Read, Rows, Struct, Work, struct
 from tinyseg.plan.lower.scales import Scale, divide_by_power, multiply_q31
 from tinyseg.plan.lower.views import Builder, View
@@ -50,15 +51,22 @@ def input_parameters(tensor: Tensor, pixels: PixelTable | None) -> Struct:
 def lower_input(builder: Builder, image: Rows, pixels: PixelTable | None) -> View:
     """The estimate ignores the table, so that the plan is the same whatever the pixels."""
     tensor = builder.graph.input
-    work = Work("ts_input", input_parameters(tensor, pixels), 30 + image.row_bytes * builder.by_core(1, 0.3))
+    work = Work(
+        "ts_input", input_parameters(tensor, pixels), tally("input", vector=builder.vectors(image.row_bytes))
+    )
     return builder.add(work, [Read(image, tuple(range(image.height)))], tensor.hwc)
+
+
+def is_pointwise(node: Node) -> bool:
+    """Whether it does the same to every value, whatever its place."""
+    return node.op in _POINTWISE and all(t.size == 1 for t in node.inputs if t.data is not None)
 
 
 def find_functions(graph: Graph) -> dict[Node, Tensor]:
     """The nodes whose every value is a function of one value of an earlier tensor, and that tensor."""
     roots: dict[Tensor, Tensor] = {}
     for node in graph.nodes:
-        if node.op in _POINTWISE and all(t.size == 1 for t in node.inputs if t.data is not None):
+        if is_pointwise(node):
             sources = {roots.get(t, t) for t in node.inputs if t.data is None}
             if len(sources) == 1:
                 roots[node.output] = sources.pop()
@@ -71,7 +79,8 @@ def lower_function(builder: Builder, node: Node, root: Tensor) -> View:
         return view
     height, width, channels = view.shape
     parameters = struct("ts_lookup_parameters", table=table, size=width * channels)
-    work = Work("ts_lookup", parameters, 25 + width * channels * builder.by_core(3.5, 0.4))
+    sixteens, rest = divmod(width * channels, 16)
+    work = Work("ts_lookup", parameters, tally("lookup", sixteen=sixteens, rest=rest))
     return builder.add_uniform(work, [builder.dense(view).read(range(height))], width, channels)
 
 
@@ -93,7 +102,7 @@ def lower_softmax(builder: Builder, node: Node) -> View:
     height, width, channels = node.output.hwc
     table = _exponentials(node.options["beta"] * node.inputs[0].scale)
     parameters = struct("ts_softmax_parameters", exponentials=table, width=width, channels=channels)
-    work = Work("ts_softmax", parameters, width * (150 + 36 * channels))
+    work = Work("ts_softmax", parameters, tally("softmax", pixel=width, value=width * channels))
     read = builder.dense(builder.view(node.inputs[0])).read(range(height))
     return builder.add_uniform(work, [read], width, channels)
 

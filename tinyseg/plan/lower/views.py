@@ -9,10 +9,13 @@ from itertools import accumulate, groupby
 import numpy as np
 
 from tinyseg.graph import Graph, Node, Tensor
+from tinyseg.plan.costs import Tally, tally
 from tinyseg.plan.job import Kernels
 from tinyseg.plan.layers import PADDING_ROW, Layer, Read, Rows, Struct, Work, struct
 
 Shape = tuple[int, int, int]
+
+_VECTOR_BYTES = {"portable": 1, "dsp": 4, "helium": 16}
 
 
 @dataclass(frozen=True)
@@ -96,9 +99,13 @@ class Builder:
         """The node that new layers belong to."""
         self._dense: dict[View, View] = {}
 
-    def by_core(self, scalar: float, helium: float) -> float:
-        """One of two instruction counts, for the estimate of a layer."""
-        return helium if self.kernels == "helium" else scalar
+    def lanes(self, values: int) -> int:
+        """How many ts_lanes hold so many values."""
+        return -(-values // (4 if self.kernels == "helium" else 1))
+
+    def vectors(self, size: int) -> int:
+        """How many ts_bytes hold so many bytes."""
+        return -(-size // _VECTOR_BYTES[self.kernels])
 
     def view(self, tensor: Tensor) -> View:
         if tensor not in self.views:
@@ -178,9 +185,19 @@ class Builder:
             first_moves=np.array([0, *accumulate(map(len, phases))], np.int32),
             phases=len(phases),
         )
-        vector = self.by_core(4, 16)
-        cost = sum(30 + 6 * move.times * -(-move.size // vector) for move in moves)
-        return Work("ts_copy", parameters, cost / len(phases))
+        return Work("ts_copy", parameters, sum(map(self._move_tally, moves), Tally()) * (1 / len(phases)))
+
+    def _move_tally(self, move: Move) -> Tally:
+        whole, rest = divmod(move.size, _VECTOR_BYTES[self.kernels])
+        if move.times == 1:
+            return tally("copy_once", move=1, vector=whole)
+        return tally(
+            "copy",
+            move=1,
+            column=self.vectors(move.size),
+            vector=whole * move.times,
+            rest=move.times * (rest > 0),
+        )
 
 
 def constant_view(name: str, values: np.ndarray) -> View:
