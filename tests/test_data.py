@@ -160,6 +160,8 @@ def test_stray_files_case_and_accents_do_not_matter(tmp_path):
     write_set(tmp_path)
     for stray in (".DS_Store", "._0.png", "Thumbs.db"):
         (tmp_path / "images" / stray).write_bytes(b"junk")
+    (tmp_path / "labels.csv").write_text("0.png,1,2,300,400")
+    (tmp_path / "config.yaml").write_text("{")
     (tmp_path / "images/0.png").rename(tmp_path / "images/caf\u00e9 1.PNG")
     (tmp_path / "masks/0.png").rename(tmp_path / "masks/cafe\u0301 1.png")
     (tmp_path / "images").rename(tmp_path / "Images")
@@ -195,6 +197,8 @@ def test_samples_from_a_plain_folder_of_images(tmp_path):
     [
         ("{n}.jpg", "{n}_mask.PNG"),
         ("training_set/{n}_HC.png", "training_set/{n}_HC_Annotation.png"),
+        ("seg_{n}.png", "seg_{n}_mask.png"),
+        ("images/caf\udce9 {n}.png", "masks/caf\udce9 {n}.png"),
         ("seg data/img_{n}.png", "seg data/mask_{n}.png"),
         ("images/{n}_training.tif", "1st_manual/{n}_manual1.gif"),
         ("StillsRaw/{n}.png", "LabeledApproved/{n}_L.png"),

@@ -118,6 +118,16 @@ FORMS = {
     "colours": colours,
     "colours in CSV": lambda folder: colours(folder, "{name}, {r},{g},{b}", "name,r,g,b\n", "class_dict.csv"),
     "numbered colours": lambda folder: colours(folder, "{id};{name};{r};{g};{b}", file="classes.csv"),
+    "columns in any order": lambda folder: colours(
+        folder, "{b}.0,{name},{g},{r},seen", "My classes\nB,Name,G,R,Remark\n", "classes.csv"
+    ),
+    "colours in brackets": lambda folder: colours(
+        folder, '{name},"({r}, {g}, {b})"', "class,rgb\n", "classes.csv"
+    ),
+    "names with a header": lambda folder: (
+        voc(folder),
+        write(folder / "class_names.txt", "Pixel Value, Class\n0, background\n2, dog\n1, cat"),
+    ),
     "hexadecimal": lambda folder: colours(folder, "#{r:02X}{g:02X}{b:02X} {name}"),
     "CVAT": lambda folder: colours(folder, "{name}:{r},{g},{b}::", "# label:color_rgb\n", "labelmap.txt"),
 }
@@ -153,6 +163,16 @@ def test_a_class_is_never_lost_by_a_slip(tmp_path, keys, message):
     labelme(tmp_path)
     with pytest.raises(TinysegError, match=message):
         read(tmp_path, **keys)
+
+
+def test_two_spellings_are_not_two_classes(tmp_path):
+    labelme(tmp_path)
+    write(tmp_path / "1.json", (tmp_path / "1.json").read_text("utf-8-sig").replace("cat", "Cat"))
+    with pytest.raises(TinysegError, match="both 'Cat' and 'cat'"):
+        read(tmp_path)
+    dataset = read(tmp_path, relabel={"Cat": "cat"})
+    assert dataset.class_names == NAMES
+    assert all(np.array_equal(pair.read_mask(), TRUTH) for pair in dataset.pairs("all"))
 
 
 def test_void_is_ignored_and_a_colour_outside_the_table_is_refused(tmp_path):
@@ -203,6 +223,7 @@ def test_splits_come_from_coco_file_names_and_voc_lists(tmp_path):
         (yolo, "labels/1.txt", "\n\n", "\n0 .5 .5 .1 .1", "Line 3 of .* is a box"),
         (yolo, "labels/1.txt", "\n\n", "\n0 4 6 20 6 20 16", "outside 0 to 1"),
         (yolo, "labels/1.txt", "0.", "0,", "not a YOLO label"),
+        (colours, "label_colors.txt", "255 168", "n/a", "the row of .* has no colour"),
         (labelme, "1.json", "}", "", "not valid JSON"),
         (labelme, "1.json", '"points"', '"dots"', "At `shapes.0.points`"),
         (labelme, "1.json", '"imageWidth": 48', '"imageWidth": 20', "is 20x32, but its image is 48x32"),

@@ -81,7 +81,7 @@ def _target(label: Label, rules: _Rules) -> int | str:
         return IGNORE if target == "ignore" else normalised(target) if isinstance(target, str) else target
     if label.id is None:
         raise UnsettledError(
-            f"The masks hold {label.key}, which is no class. Say under [data] what it is, as in "
+            f"The masks hold {label.key}, which is no class. Add it to the table, or set under [data] "
             f'`relabel = {{"{label.key}" = "ignore"}}`. The key "*" stands for all that are not listed.'
         )
     return label.name if label.name and label.id != IGNORE else label.id

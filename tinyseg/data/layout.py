@@ -7,6 +7,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from itertools import chain
 from pathlib import Path, PurePosixPath
 from typing import Literal
 
@@ -127,12 +128,14 @@ def _sort_folder(root: Path, folder: Path, paths: Sequence[Path]) -> Iterator[En
 
 def _masks_beside_images(paths: Sequence[Path]) -> dict[Path, str]:
     """Each file whose name is another's with a label's word, and a pattern for such names."""
-    marked = {
-        path: found for path in paths if (found := names.LABEL_WORDS.intersection(names.words(path.stem)))
-    }
-    plain = {names.without(names.words(path.stem), names.IMAGE_WORDS) for path in paths if path not in marked}
-    if any(names.without(names.words(path.stem), names.LABEL_WORDS) in plain for path in marked):
-        return {path: f"*{min(found)}*" for path, found in marked.items()}
+    named = {path: names.without(names.words(path.stem), names.IMAGE_WORDS) for path in paths}
+    known, masks = set(named.values()), {}
+    for word in sorted(names.LABEL_WORDS.intersection(chain.from_iterable(known)), reverse=True):
+        bare = {path: names.without(name, frozenset([word])) for path, name in named.items() if word in name}
+        if known.intersection(bare.values()):
+            masks.update(dict.fromkeys(bare, f"*{word}*"))
+    if masks:
+        return masks
     stems = {path.stem for path in paths}
     return {path: "*_L.*" for path in paths if path.stem.endswith("_L") and path.stem[:-2] in stems}
 
@@ -160,7 +163,7 @@ def _text_labels(root: Path, paths: Sequence[Path], stems: set[str]) -> Iterator
 
 def _coco_entries(path: Path, common: Entry) -> Iterator[Entry]:
     with suppress(OSError):
-        if b'"annotations"' not in path.read_bytes().replace(b"\0", b""):
+        if b'"annotations"' not in path.read_bytes():
             return
     for record in coco.read_records(path):
         file = PurePosixPath(record.file_name.replace("\\", "/"))

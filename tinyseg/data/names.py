@@ -31,8 +31,8 @@ _TOKEN = re.compile(r"[^\W\d_]+|\d+")
 
 
 def normalised(name: str) -> str:
-    """macOS stores accents decomposed."""
-    return unicodedata.normalize("NFC", name)
+    """macOS stores accents decomposed, and an archive from Windows can leave bytes that are not UTF-8."""
+    return unicodedata.normalize("NFC", name.encode(errors="backslashreplace").decode())
 
 
 @lru_cache(maxsize=1 << 16)

@@ -137,7 +137,7 @@ def _read_labels(
     table = cache(partial(find_table, files, reading.class_table))
     if kind == "mask":
         return read_masks(paths, table, folder)
-    return (read_labelme if kind == "labelme" else read_yolo)(paths, sizes, table(False), folder)
+    return (read_labelme if kind == "labelme" else read_yolo)(paths, sizes, table(True), folder)
 
 
 def _truths(

@@ -75,4 +75,4 @@ def _draw(groups: list[list[str]], splits: Sequence[str], counts: Counter[str], 
 def _lot(name: str) -> list[bytes]:
     """The folder only breaks ties, so that two exports of one set are divided alike."""
     texts = PurePosixPath(name).name, name
-    return [hashlib.sha256(_SEED + text.encode(errors="replace")).digest() for text in texts]
+    return [hashlib.sha256(_SEED + text.encode()).digest() for text in texts]

@@ -14,7 +14,7 @@ Size = tuple[int, int]
 """Width and height."""
 
 _BACKGROUND = re.compile(r"_*(background|bg)_*", re.IGNORECASE)
-_IGNORED = re.compile(r"_*(ignore|void|unlabell?ed)_*", re.IGNORECASE)
+_IGNORED = re.compile(r"_*(ignore|void)_*", re.IGNORECASE)
 
 
 @dataclass(frozen=True)

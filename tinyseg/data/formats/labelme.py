@@ -18,7 +18,7 @@ from tinyseg.data.cache import file_digest, survey_files
 from tinyseg.data.formats.labelling import Annotation, Label, Labelling, Size, number_names
 from tinyseg.data.formats.tables import Table
 from tinyseg.data.formats.text import read_document
-from tinyseg.data.names import normalised
+from tinyseg.data.names import normalised, words
 from tinyseg.errors import TinysegError
 
 # As LabelMe's own export draws them.
@@ -66,16 +66,31 @@ def read_labelme(
     listed = list(table.names.values()) if table and set(found) & set(table.names.values()) else []
     ids = number_names(listed + found, has_background=True)
     description = f"LabelMe shapes, numbered by {table.path.name}" if table and listed else "LabelMe shapes"
-    return Labelling(
-        description, annotations, tuple(Label(name, name, ids[name]) for name in ids), is_drawn=True
-    )
+    labels = tuple(Label(name, name, ids[name]) for name in ids)
+    return Labelling(description, annotations, labels, _two_spellings(list(ids)), is_drawn=True)
+
+
+def _two_spellings(names: Sequence[str]) -> str | None:
+    """Labels are typed by hand."""
+    first: dict[tuple[str, ...], str] = {}
+    for name in names:
+        if (other := first.setdefault(words(name.lower()) or (name,), name)) != name:
+            return (
+                f"The labels have both '{other}' and '{name}'. If they are one class, set under [data] "
+                f'`relabel = {{"{name}" = "{other}"}}`. If not, list all the names as `classes`.'
+            )
+    return None
 
 
 def survey_labelme(path: Path) -> ShapeFacts:
     file = read_document(path, _File, "LabelMe")
     for shape in file.shapes:
         kind = shape.shape_type or "polygon"
-        if len(shape.points) < _LEAST_POINTS.get(kind, math.inf):
+        if kind not in _LEAST_POINTS or not shape.key:
+            raise TinysegError(
+                f"{path} has a '{kind}' labelled '{shape.label}'. Draw it again as a named polygon."
+            )
+        if len(shape.points) < _LEAST_POINTS[kind]:
             raise TinysegError(
                 f"{path} has a {kind} '{shape.label}' of {len(shape.points)} points, which covers no area. "
                 "Draw it again as a polygon, or remove it."

@@ -28,7 +28,7 @@ _MASKS_TO_TELL_INSTANCES = 8
 _INSTANCE_WORDS = {"instance", "instances", "object", "objects"}
 
 TableFinder = Callable[[bool], Table | None]
-"""Gives the data set's class table, and is told whether only one with colours will do."""
+"""Gives the data set's class table, and is told whether the labels need one."""
 
 
 @dataclass(frozen=True)
@@ -179,7 +179,7 @@ def _needs_colours(facts: Sequence[MaskFacts], find_table: TableFinder) -> bool:
         return True
     if any(colour == _BLACK and index not in (0, IGNORE) for index, colour in used):
         return True
-    return bool(used and (table := find_table(True)) and colours <= set(table.colours))
+    return bool(used and (table := find_table(False)) and colours <= set(table.colours))
 
 
 def _colour_labelling(
