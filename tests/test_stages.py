@@ -1,5 +1,6 @@
 """The whole model side on a small colour data set of three classes."""
 
+import contextlib
 import shutil
 import subprocess
 import sys
@@ -15,14 +16,15 @@ from tinyseg.evaluate import evaluate
 from tinyseg.graph.oracle import litert_interpreter, oracle
 from tinyseg.graph.tflite import read_tflite
 from tinyseg.recipe import load_recipe
+from tinyseg.stages import Run
 from tinyseg.training import train
 
 RECIPE = """
 data.path = "data"
 training.batch_size = 8
-teacher = {width = 4, steps = 60, learning_rate = 0.02}
-student = {width = 8, output_stride = 2, steps = 80, learning_rate = 0.02}
-prune = {ratio = 0.25, steps = 40}
+teacher = {network = "unet", width = 4, steps = 60, learning_rate = 0.02}
+student = {encoder = "none", width = 8, output_stride = 2, steps = 80, learning_rate = 0.02}
+prune = {ratio = 0.2, steps = 40}
 quantize = {steps = 4}
 """
 TRAIN = "from tinyseg import recipe, training; training.train(recipe.load_recipe('tinyseg.toml'))"
@@ -82,7 +84,7 @@ def project(killed_and_resumed, tmp_path):
 
 def test_killed_training_resumes(killed_and_resumed):
     lines = killed_and_resumed[1].splitlines()
-    assert lines[0].startswith("teacher") and "earlier run" in lines[0]
+    assert any(line.startswith("teacher") and "earlier run" in line for line in lines)
     assert any(line.startswith("student") and "resuming after epoch" in line for line in lines)
 
 
@@ -90,7 +92,7 @@ def test_result_is_accurate_and_scored_as_eval_scores_it(project):
     trained = train_in(project)
     scores = {stage.name: stage for stage in trained.stages}
     assert list(scores) == STAGES
-    assert scores["pruned"].parameters < 0.7 * scores["student"].parameters
+    assert scores["pruned"].instructions_estimate < 0.81 * scores["student"].instructions_estimate
     best = max(scores["calibrated"], scores["qat"], key=lambda stage: stage.scores.score)
     assert trained.model.read_bytes() == best.file.read_bytes()
     assert best.scores.score == pytest.approx(scores["pruned"].scores.score, abs=2)
@@ -120,7 +122,7 @@ def test_finished_run_needs_only_the_core_install(project):
         ("data.path", 'firmware.goal = "ram"\ninput.channels = 3\ndata.path', 6),
         ("steps = 4}", "steps = 5}", 5),
         ("steps = 4}", "steps = 4, calibration_images = 8}", 4),
-        ("ratio = 0.25", "ratio = 0", 2),
+        ("ratio = 0.2", "ratio = 0", 2),
         ("steps = 80", "steps = 81", 1),
         ("batch_size = 8", "batch_size = 4", 0),
     ],
@@ -139,12 +141,27 @@ def test_data_edit_reruns_only_what_it_affects(project, capsys, monkeypatch, spl
 
 
 def run_until_work_is_needed(project, monkeypatch):
-    """Without PyTorch, the run stops at the first stage that would have to train."""
-    monkeypatch.setitem(sys.modules, "torch", None)
-    try:
+    def stop(run):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(Run, "trainer", property(stop))
+    with contextlib.suppress(KeyboardInterrupt):
         train_in(project)
-    except TinysegError as error:
-        assert "not installed" in str(error)
+
+
+def test_two_processes_train_resume_and_score_as_one_does(project, tmp_path):
+    alone = train_in(project).stages[-1].scores.score
+    write_project(folder := tmp_path / "shared")
+    command = [sys.executable, "-m", "torch.distributed.run", "--standalone", "--nproc-per-node=2"]
+    command += ["-m", "tinyseg", "train"]
+    with subprocess.Popen(command, cwd=folder, stderr=subprocess.PIPE, text=True) as first:
+        next(line for line in first.stderr if line.startswith("student"))
+        first.terminate()
+    second = subprocess.run(command, cwd=folder, capture_output=True, text=True)
+    assert second.returncode == 0, second.stderr
+    assert "2 processes" in second.stderr
+    assert "resuming after epoch" in second.stderr
+    assert train_in(folder).stages[-1].scores.score == pytest.approx(alone, abs=3)
 
 
 def test_harmful_qat_does_not_ship(project):

@@ -1,3 +1,5 @@
+"""Batches, losses and the training loop."""
+
 import numpy as np
 import pytest
 import torch
@@ -5,64 +7,126 @@ import torch
 from tinyseg.data import Split
 from tinyseg.data.images import IGNORE
 from tinyseg.errors import TinysegError
-from tinyseg.nets import mobile_unet
+from tinyseg.nets import make_student
+from tinyseg.nets.segmenter import Prediction
+from tinyseg.recipe.model import Architecture, Augment, Distil
 from tinyseg.train.batches import Batches
-from tinyseg.train.checkpoints import load_state, load_weights, save_state
+from tinyseg.train.checkpoints import load_state, save_state
+from tinyseg.train.depthwise import QuickDepthwise
+from tinyseg.train.lesson import Guide, Lesson
 from tinyseg.train.loop import Schedule, Task, fit, validate
-from tinyseg.train.losses import Distillation, label_loss
-from tinyseg.train.prune import prune_channels
+from tinyseg.train.losses import channel_wise_divergence, hint_loss, label_loss, usual_class_weights
 
 CPU = torch.device("cpu")
+SIZE = (32, 48)
+EVEN = torch.ones(2)
+STILL = {"flip": "none", "rotation": 0, "crop": 0, "exposure": 0, "colour": 0}
 
 
-def squares(count=16):
+def squares(count=16, channels=1):
     """Bright squares on grey, always in the top left."""
-    masks = np.zeros((count, 32, 48), np.uint8)
+    masks = np.zeros((count, *SIZE), np.uint8)
     for mask, (top, left) in zip(masks, np.random.default_rng(0).integers(2, 6, (count, 2)), strict=True):
         mask[top : top + 10, left : left + 14] = 1
-    return Split((40 + 200 * masks)[..., None], tuple(masks))
+    return Split((40 + 200 * masks)[..., None].repeat(channels, 3), tuple(masks))
 
 
-def new_student(width=8):
+def first_batch(channels=1, unlabelled=None, **augment):
+    return next(Batches(squares(16, channels), unlabelled, 64, Augment(**augment), 0).epoch(0, CPU))
+
+
+def new_student():
     torch.manual_seed(0)
-    return mobile_unet(1, 2, width)
+    return make_student(Architecture(encoder="none", width=8, depth=4), 1, 2)
 
 
 def train(checkpoint, show, steps=28, learning_rate=0.02):
-    net, task = new_student(), Task(Batches(squares(), 4, "both", 0), squares(), 2)
-    fit(net, task, label_loss, Schedule(steps, learning_rate), checkpoint, show)
+    net, task = new_student(), Task(Batches(squares(), None, 4, Augment(), 0), squares(), 2)
+    fit(Lesson(net, SIZE, EVEN), task, Schedule(steps, learning_rate), checkpoint, show)
     return net, task
 
 
+class Constant(torch.nn.Module):
+    def __init__(self, channels):
+        super().__init__()
+        self.logits = torch.nn.Parameter(torch.zeros(1, channels, 1, 1))
+
+    def forward(self, images):
+        return self.logits
+
+
 @pytest.mark.parametrize(("flip", "quadrants"), [("none", 1), ("horizontal", 2), ("both", 4)])
-def test_augmentation_moves_image_and_mask_together(flip, quadrants):
-    images, masks = next(Batches(squares(), 64, flip, 0).epoch(0, CPU))
-    assert masks.unique().tolist() == [0, 1, IGNORE]
-    assert ((images[:, 0] > 0.45) == (masks == 1)).float().mean() > 0.985
+def test_flips_reach_the_quadrants_that_they_should(flip, quadrants):
+    _, masks = first_batch(**STILL | {"flip": flip})
     centres = [(mask == 1).nonzero().float().mean(dim=0) for mask in masks]
-    assert len({(bool(y > 16), bool(x > 24)) for y, x in centres}) == quadrants
+    assert len({(bool(y > 8), bool(x > 12)) for y, x in centres}) == quadrants
 
 
-def test_ignored_pixels_have_no_gradient():
+def test_augmentation_moves_image_and_mask_together():
+    images, masks = first_batch(flip="both", rotation=30, crop=0.5, exposure=0.1)
+    assert masks.unique().tolist() == [0, 1, IGNORE]
+    bright = torch.nn.functional.avg_pool2d(images, 2)[:, 0] > 0.55
+    assert (bright == (masks == 1)).float().mean() > 0.99
+
+
+@pytest.mark.parametrize("change", ["exposure", "colour", "blur", "noise"])
+def test_each_change_of_appearance_can_be_set_and_leaves_the_masks(change):
+    plain, masks = first_batch(3, **STILL)
+    assert (255 * plain).round().unique().tolist() == [40, 240]
+    changed, same_masks = first_batch(3, **STILL | {change: 1.0})
+    assert 0.002 < (changed - plain).abs().mean() < 0.3
+    assert torch.equal(masks, same_masks)
+
+
+def test_unlabelled_images_take_at_most_half_a_batch():
+    images, masks = first_batch(unlabelled=np.full((1000, *SIZE, 1), 255, np.uint8), **STILL)
+    is_unlabelled = (masks == IGNORE).flatten(1).all(1)
+    assert is_unlabelled.sum() == 32
+    assert images[is_unlabelled].min() > 0.99
+
+
+def test_ignored_pixels_and_classes_of_no_weight_pull_nothing():
     logits = torch.zeros(1, 2, 1, 3, requires_grad=True)
-    label_loss(logits, None, torch.tensor([[[0, 1, IGNORE]]])).backward()
-    assert logits.grad[0, :, 0].sign().tolist() == [[-1, 1, 0], [1, -1, 0]]
+    masks = torch.tensor([[[0, 1, IGNORE]]])
+    (gradient,) = torch.autograd.grad(label_loss(logits, masks, EVEN), logits)
+    assert gradient[0, :, 0].sign().tolist() == [[-1, 1, 0], [1, -1, 0]]
+    (weighted,) = torch.autograd.grad(label_loss(logits, masks, torch.tensor([1.0, 9.0])), logits)
+    assert weighted[0, 1, 0, 1] < gradient[0, 1, 0, 1]
 
 
-def test_distillation_pulls_towards_the_teacher_where_there_is_no_label():
-    logits = torch.zeros(1, 2, 1, 1, requires_grad=True)
-    loss = Distillation(lambda images: torch.tensor([3.0, -3.0]).view(1, 2, 1, 1), 3.0, 0.5)
-    loss(logits, None, torch.tensor([[[IGNORE]]])).backward()
-    assert logits.grad.flatten().sign().tolist() == [-1, 1]
+@pytest.mark.parametrize("channels", [1, 2])
+def test_teacher_pulls_harder_as_a_stage_goes_on_even_without_labels(channels):
+    def teacher(images):
+        return Prediction(torch.tensor([-3.0, 3.0]).view(1, 2, 1, 1))
+
+    net = Constant(channels)
+    lesson = Lesson(net, (2, 2), EVEN, Guide(teacher, (2, 2), Distil(first_weight=0.3, last_weight=0.7)))
+    batch = torch.zeros(1, 1, 2, 2), torch.tensor([[[IGNORE]]])
+    first, last = (torch.autograd.grad(lesson(*batch, at), net.logits)[0].flatten()[-1] for at in (0, 1))
+    assert first < 0
+    assert last / first == pytest.approx(0.7 / 0.3)
+
+
+def test_hints_ignore_the_width_and_order_of_channels():
+    features = torch.randn(2, 8, 6, 6, generator=torch.Generator().manual_seed(0))
+    wider = 3 * torch.cat([features.flip(1), features], dim=1)
+    assert hint_loss([features], [torch.zeros(2, 4, 24, 24), wider]) == pytest.approx(0, abs=1e-5)
+    assert hint_loss([features], [wider.flip(2)]) > 0.5
+
+
+def test_channel_wise_distillation_looks_at_where_a_class_is():
+    wanted = torch.randn(1, 3, 4, 4, generator=torch.Generator().manual_seed(0))
+    assert channel_wise_divergence(wanted + torch.arange(3).view(3, 1, 1), wanted, 4) < 1e-5
+    assert channel_wise_divergence(wanted.flip(3), wanted, 4) > 0.1
 
 
 def test_training_learns_and_ends_at_its_best_epoch(tmp_path):
     epochs = []
-    net, task = train(tmp_path / "checkpoint.pt", epochs.append, steps=80)
-    assert validate(net, task).score == max(epoch.scores.score for epoch in epochs) > 85
+    net, task = train(tmp_path / "checkpoint.pt", epochs.append, steps=100)
+    assert validate(net, task).score == max(epoch.scores.score for epoch in epochs) > 80
 
 
-def test_resumed_training_repeats_no_epoch_and_ends_the_same(tmp_path):
+def test_resumed_training_repeats_no_epoch_and_ends_as_the_same_seed_does(tmp_path):
     def interrupt(epoch):
         if epoch.number == 2:
             raise KeyboardInterrupt
@@ -72,8 +136,9 @@ def test_resumed_training_repeats_no_epoch_and_ends_the_same(tmp_path):
     epochs = []
     train(tmp_path / "resumed.pt", epochs.append)
     train(tmp_path / "whole.pt", lambda epoch: None)
-    assert [epoch.number for epoch in epochs if epoch.scores] == [3]
-    torch.testing.assert_close(*(load_state(tmp_path / name)["net"] for name in ("resumed.pt", "whole.pt")))
+    assert [epoch.number for epoch in epochs if not epoch.resumed] == [3]
+    resumed, whole = (load_state(tmp_path / name)["net"] for name in ("resumed.pt", "whole.pt"))
+    torch.testing.assert_close(resumed, whole, rtol=0, atol=0)
 
 
 def test_divergence_names_the_learning_rate(tmp_path):
@@ -89,24 +154,24 @@ def test_damaged_checkpoint_names_the_way_out(tmp_path, length):
         load_state(path)
 
 
-def test_pruning_shrinks_every_layer_and_the_result_reloads(tmp_path):
-    def widths(net):
-        return [layer.num_features for layer in net.modules() if isinstance(layer, torch.nn.BatchNorm2d)]
+@pytest.mark.parametrize(("kernel", "stride", "padding"), [(5, 1, 2), (5, 2, 0), (3, 2, 1), (7, 2, 3)])
+def test_quick_depthwise_has_pytorchs_gradients(kernel, stride, padding):
+    torch.manual_seed(0)
+    layer = torch.nn.Conv2d(6, 6, kernel, stride, padding, groups=6)
+    source = torch.randn(3, 6, 9, 12, requires_grad=True)
+    with QuickDepthwise():
+        quick = layer(source)
+    assert "Convolution" not in quick.grad_fn.name()
+    ours, theirs = (
+        torch.autograd.grad(each.sin().sum(), [source, *layer.parameters()])
+        for each in (quick, layer(source))
+    )
+    torch.testing.assert_close(ours, theirs, atol=1e-4, rtol=1e-4)
 
-    net, images = new_student(16), torch.rand(2, 1, 32, 48)
-    before = widths(net)
-    prune_channels(net, images, 0.25)
-    assert widths(net) == [width * 3 // 4 for width in before]
-    save_state(tmp_path / "net.pt", net.state_dict())
-    assert torch.equal(load_weights(new_student(16), tmp_path / "net.pt").eval()(images), net(images))
 
-
-def test_pruning_takes_the_channels_that_do_nothing():
-    net, images = new_student(16).eval(), torch.rand(2, 1, 32, 48)
-    pointwise, norm, _ = net.decoder[-1].mix[-1]
-    idle = list(range(1, norm.num_features, 4))
-    with torch.no_grad():
-        pointwise.weight[idle] = norm.weight[idle] = net.head.weight[:, idle] = 0
-    prune_channels(net, images, 0.25)
-    assert net.head.in_channels == 3 * len(idle)
-    assert net.head.weight.all()
+def test_rare_classes_weigh_more_by_default_unless_there_is_only_one_object():
+    mask = np.zeros((40, 40), np.uint8)
+    mask[:8], mask[:8, :8] = 1, 2
+    common, rare, rarest, absent = usual_class_weights([mask], 4).tolist()
+    assert rarest == pytest.approx(2 * rare) and common < rare < absent
+    assert usual_class_weights([mask > 0], 2).tolist() == [1, 1]

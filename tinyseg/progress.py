@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -14,7 +15,10 @@ from tinyseg.data.scores import Scores
 
 _SECONDS_BETWEEN_LINES = 10
 
-_console = Console(stderr=True, highlight=False, markup=False, soft_wrap=True)
+_IS_FIRST_PROCESS = os.environ.get("RANK", "0") == "0"
+"""torchrun numbers its processes, and they would all say the same."""
+
+_console = Console(stderr=True, highlight=False, markup=False, soft_wrap=True, quiet=not _IS_FIRST_PROCESS)
 
 
 @dataclass(frozen=True)
@@ -24,7 +28,8 @@ class Epoch:
     number: int
     count: int
     scores: Scores | None = None
-    """On the validation split. None for the epoch at which training resumes."""
+    """On the validation split. A long stage is validated only now and then."""
+    resumed: bool = False
 
 
 def show_note(stage: str, text: str) -> None:
@@ -41,15 +46,17 @@ def epoch_progress(stage: str) -> Iterator[Callable[[Epoch], None]]:
     """A bar on a terminal. A log gets a line now and then instead."""
     columns = (f"{stage:<10}", BarColumn(), "{task.description}", TimeRemainingColumn())
     with Progress(*columns, console=_console, transient=True, disable=not _console.is_terminal) as bar:
-        task, next_line = bar.add_task("", total=None), 0.0
+        task, next_line, latest = bar.add_task("", total=None), 0.0, ""
 
         def show(epoch: Epoch) -> None:
-            nonlocal next_line
+            nonlocal next_line, latest
             text = f"epoch {epoch.number}/{epoch.count}"
-            if epoch.scores is None:
+            if epoch.resumed:
                 show_note(stage, f"resuming after {text}")
                 return
-            text += f", validation {epoch.scores.metric} {epoch.scores.score:.2f}"
+            if epoch.scores:
+                latest = f", validation {epoch.scores.metric} {epoch.scores.score:.2f}"
+            text += latest
             bar.update(task, completed=epoch.number, total=epoch.count, description=text)
             if bar.disable and time.monotonic() >= next_line:
                 show_note(stage, text)

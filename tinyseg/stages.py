@@ -9,31 +9,37 @@ from __future__ import annotations
 
 import hashlib
 import json
+import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 from importlib.util import find_spec
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeVar
 
 from pydantic import BaseModel, TypeAdapter
 
+from tinyseg.costs import instruction_aim, roomy_target
 from tinyseg.data import Dataset
 from tinyseg.data.scores import Scores
-from tinyseg.data.shape import suggest_shape
 from tinyseg.errors import TinysegError
 from tinyseg.files import write_atomically
 from tinyseg.goal import Target
-from tinyseg.progress import show_result
+from tinyseg.progress import show_note, show_result
 from tinyseg.recipe import Recipe
 from tinyseg.recipe.design import Design
+from tinyseg.recipe.model import Architecture
 
 if TYPE_CHECKING:
     from tinyseg.trainer import Trainer
 
 _VERSION = 2
 """Raise this when a change to the code makes the results on disk wrong or unreadable."""
-_TRAIN_EXTRA = ("torch", "torch_pruning", "onnx", "onnx2tf", "onnxruntime", "tensorflow")
+_TRAIN_EXTRA = ("torch", "torch_pruning", "accelerate", "timm")
+_USUAL_CORE = "cortex-m7"
+"""What a student is fitted to when no board is named."""
+
+_Record = TypeVar("_Record")
 
 
 @dataclass(frozen=True)
@@ -49,6 +55,8 @@ class Stage:
     size_bytes: int | None = None
     ram_bytes: int | None = None
     instructions_estimate: int | None = None
+    sensitivity: tuple[tuple[str, float], ...] = ()
+    """Of the calibrated stage: each layer's name, and its share of the harm that int8 does."""
 
 
 @dataclass(frozen=True)
@@ -58,29 +66,15 @@ class Outcome:
     float_model: Path
     model: Path
     """The int8 model that is better on validation."""
-    sensitivity: tuple[tuple[str, float], ...] = ()
-    """Each layer's name, and what quantising it costs."""
+    sensitivity: tuple[tuple[str, float], ...]
 
 
 def run_stages(
     recipe: Recipe, dataset: Dataset, classes: int, target: Target | None, design: Design | None
 ) -> Outcome:
     """A given design is the recorded one, and is kept. With None, one is chosen."""
-    design = design or _choose_design(recipe, dataset)
-    run = _Run(recipe, dataset, classes, design)
-    teacher = run.stage("teacher.pt", [run.inputs, recipe.teacher], lambda to: run.trainer.teacher(to))
-    student = run.stage(
-        "student.pt", [teacher, recipe.student], lambda to: run.trainer.distil(teacher.file, to)
-    )
-    nets = [teacher, student]
-    if recipe.prune.ratio:
-        nets.append(
-            run.stage(
-                "pruned.pt",
-                [student, recipe.prune],
-                lambda to: run.trainer.prune(teacher.file, student.file, to),
-            )
-        )
+    run = Run(recipe, dataset, classes, target, design)
+    nets = [stage for stage in (run.teacher, run.student, run.pruned()) if stage]
     graph = run.stage("float.tflite", [nets[-1]], lambda to: run.trainer.export(nets[-1].file, to))
     calibrated = run.stage(
         "calibrated.tflite",
@@ -93,7 +87,10 @@ def run_stages(
             run.stage("qat.tflite", [graph, recipe.quantize], lambda to: run.trainer.qat(graph.file, to))
         )
     best = max(models, key=lambda stage: stage.scores.score)
-    return Outcome(design, (*nets, graph, *models), graph.file, best.file)
+    if not (checked := best.file.with_name("classes-kept")).exists():
+        run.trainer.require_classes_kept(graph.file, best.file, calibrated.sensitivity)
+        checked.touch()
+    return Outcome(run.design, (*nets, graph, *models), graph.file, best.file, calibrated.sensitivity)
 
 
 def cache_folder(recipe: Recipe, name: str, depends_on: Sequence[object]) -> Path:
@@ -110,28 +107,93 @@ def cache_folder(recipe: Recipe, name: str, depends_on: Sequence[object]) -> Pat
     return folder
 
 
-def _choose_design(recipe: Recipe, dataset: Dataset) -> Design:
-    suggested = dict(zip(("height", "width", "channels"), suggest_shape(dataset), strict=True))
-    return Design.model_validate(suggested | recipe.input.model_dump(exclude_none=True))
+def _require_train_extra() -> None:
+    if missing := [name for name in _TRAIN_EXTRA if not find_spec(name)]:
+        raise TinysegError(
+            f"Training needs packages that are not installed: {', '.join(missing)}. "
+            "Run `pip install '.[train]'` in tinyseg's source folder."
+        )
 
 
-class _Run:
-    """One recipe on one data set."""
+def _describe(target: Target) -> list[object]:
+    return [
+        target.board,
+        target.runtimes,
+        asdict(target.options),
+        target.flash_limit,
+        instruction_aim(target),
+    ]
 
-    def __init__(self, recipe: Recipe, dataset: Dataset, classes: int, design: Design) -> None:
-        self.recipe, self.dataset, self.classes, self.shape = recipe, dataset, classes, design.shape
-        self.inputs = [*map(dataset.digest, ("train", "val")), self.shape, classes, recipe.training]
+
+class Run:
+    """One recipe on one data set. Asking for a stage runs it, and those before it."""
+
+    def __init__(
+        self, recipe: Recipe, dataset: Dataset, classes: int, target: Target | None, design: Design | None
+    ) -> None:
+        self.recipe, self.dataset, self.classes = recipe, dataset, classes
+        self.data = [*map(dataset.digest, ("train", "val")), classes]
+        self.design = design or self._fit(target or roomy_target(_USUAL_CORE))
+        self.inputs = [self.data, self.design.shape, recipe.training, recipe.augment]
+        self.aim = instruction_aim(target)
+        # Without a limit on time the board does not steer training, so another board retrains nothing.
+        self.target = target if target and self.aim else roomy_target(self.design.core)
+
+    def _fit(self, target: Target) -> Design:
+        recipe = self.recipe
+        wanted = recipe.student.model_dump(include=set(Architecture.model_fields), exclude_unset=True)
+        depends_on = [self.data, recipe.input, wanted, recipe.prune.planned_ratio, _describe(target)]
+        file = cache_folder(recipe, "design", depends_on) / "design.json"
+        if not file.exists():
+            _require_train_extra()
+            from tinyseg.fitting import choose_design
+
+            write_atomically(
+                file, choose_design(recipe, self.dataset, self.classes, target).model_dump_json().encode()
+            )
+        design = _read(file, Design)
+        show_note("design", design.summary)
+        return design
 
     @cached_property
     def trainer(self) -> Trainer:
-        if missing := [name for name in _TRAIN_EXTRA if not find_spec(name)]:
-            raise TinysegError(
-                f"Training needs packages that are not installed: {', '.join(missing)}. "
-                "Run `pip install '.[train]'` in tinyseg's source folder."
-            )
+        _require_train_extra()
         from tinyseg.trainer import Trainer
 
-        return Trainer(self.recipe, self.dataset, self.shape, self.classes)
+        return Trainer(self.recipe, self.dataset, self.classes, self.design, self.target)
+
+    @cached_property
+    def teacher(self) -> Stage | None:
+        if self.recipe.teacher.network == "none":
+            return None
+        return self.stage(
+            "teacher.pt", [self.inputs, self.recipe.teacher], lambda to: self.trainer.teacher(to)
+        )
+
+    @cached_property
+    def student(self) -> Stage:
+        teacher, schedule = (
+            self.teacher,
+            self.recipe.student.model_dump(exclude=set(Architecture.model_fields)),
+        )
+        depends_on = [self.inputs, self.design.student, schedule, teacher and [teacher, self.recipe.distil]]
+        return self.stage("student.pt", depends_on, lambda to: self.trainer.distil(teacher, to))
+
+    def pruned(self, ratio: float | None = None) -> Stage | None:
+        """By `ratio`, or else as the recipe and its limits say. None where there is nothing to remove."""
+        settings, teacher, student = self.recipe.prune, self.teacher, self.student
+        most = math.inf
+        if ratio is None:
+            ratio = (settings.ratio or 0) if self.aim else settings.planned_ratio
+            most = self.aim if self.aim and settings.ratio != 0 else math.inf
+        if not ratio and not settings.stage_ratios and (student.instructions_estimate or 0) <= most:
+            return None
+        depends_on = [student, settings.model_dump(exclude={"ratio"}), ratio, most, _describe(self.target)]
+        return self.stage(
+            "pruned.pt",
+            depends_on,
+            lambda to: self.trainer.prune(teacher, student.file, ratio, most, to),
+        )
 
     def stage(self, name: str, depends_on: Sequence[object], make: Callable[[Path], Stage]) -> Stage:
         """The stage that makes the file `name`. Its record is written last, and so marks it as finished."""
@@ -140,9 +202,13 @@ class _Run:
         kept = file.exists() and record.exists()
         if not kept:
             write_atomically(record, TypeAdapter(Stage).dump_json(replace(make(file), file=Path(name))))
-        try:
-            stage = replace(TypeAdapter(Stage).validate_json(record.read_bytes()), file=file)
-        except ValueError as error:
-            raise TinysegError(f"{record} is damaged. Delete it to run that stage again.") from error
+        stage = replace(_read(record, Stage), file=file)
         show_result(stage.name, stage.scores, stage.parameters, kept)
         return stage
+
+
+def _read(file: Path, kind: type[_Record]) -> _Record:
+    try:
+        return TypeAdapter(kind).validate_json(file.read_bytes())
+    except ValueError as error:
+        raise TinysegError(f"{file} is damaged. Delete it to run that stage again.") from error

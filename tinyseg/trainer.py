@@ -6,124 +6,195 @@ This is the part that needs the train extra. `stages.py` decides which stages ru
 from __future__ import annotations
 
 from dataclasses import replace
+from functools import cache, cached_property
 from pathlib import Path
 
 import torch
 from torch import nn
+from torch.utils.flop_counter import FlopCounterMode
 
-from tinyseg.data import Dataset
-from tinyseg.data.scores import Scores
-from tinyseg.evaluate import score_graph
+from tinyseg import evaluate
+from tinyseg.costs import layer_prices, plan
+from tinyseg.data import Dataset, Split
+from tinyseg.data.scores import Scores, score_masks
+from tinyseg.errors import TinysegError
 from tinyseg.files import write_atomically
+from tinyseg.fitting import rough_int8
+from tinyseg.goal import Target
 from tinyseg.graph import Graph
+from tinyseg.graph.ops import count_macs
 from tinyseg.graph.tflite import read_tflite, serialize_tflite
 from tinyseg.importers.pytorch import import_module
-from tinyseg.nets import UNet, mobile_unet, plain_unet
+from tinyseg.nets import make_student, make_teacher
 from tinyseg.progress import epoch_progress, show_note
-from tinyseg.quantize.calibrate import calibrate
+from tinyseg.quantize.choose import choose_calibration
 from tinyseg.quantize.integers import to_int8
 from tinyseg.quantize.module import GraphModule, weight_tensors
+from tinyseg.quantize.prepare import prepare
+from tinyseg.quantize.ranges import Ranges
+from tinyseg.quantize.sensitivity import Sensitivity, layer_sensitivity, require_classes_kept
 from tinyseg.recipe import Recipe
+from tinyseg.recipe.design import Design
+from tinyseg.recipe.model import Distil
 from tinyseg.stages import Stage
-from tinyseg.train.batches import Batches, to_inputs
+from tinyseg.train.batches import Batches, to_inputs, usual_batch_size
 from tinyseg.train.checkpoints import load_weights, save_state
-from tinyseg.train.device import frozen
-from tinyseg.train.loop import Schedule, Task, fit, validate
-from tinyseg.train.losses import Distillation, Loss, label_loss
-from tinyseg.train.prune import prune_channels
+from tinyseg.train.device import accelerator, frozen
+from tinyseg.train.lesson import Guide, Lesson
+from tinyseg.train.loop import Schedule, Task, fit, predict_masks
+from tinyseg.train.losses import usual_class_weights
+from tinyseg.train.thinning import Thinning
 
 _IMPORT_CHECK_IMAGES = 4
+_OWN_COPY = Distil(temperature=2, first_weight=0.7, last_weight=0.7, hints=0, channel_wise=0)
+"""How a float graph teaches its rounded copy."""
 
 
 class Trainer:
-    def __init__(self, recipe: Recipe, dataset: Dataset, shape: tuple[int, int, int], classes: int) -> None:
-        self.recipe, self.channels = recipe, shape[2]
-        self.examples = dataset.load("train", *shape, small_masks=True)
-        self.validation = dataset.load("val", *shape)
-        batches = Batches(
-            self.examples, recipe.training.batch_size, recipe.training.flip, recipe.training.seed
-        )
-        self.task = Task(batches, dataset.load("val", *shape, small_masks=True), classes)
-        counts = f"{len(self.examples.masks)} training and {len(self.validation.masks)} validation images"
-        show_note("data", f"{counts}, {classes} classes, input {'x'.join(map(str, shape))}")
+    def __init__(
+        self, recipe: Recipe, dataset: Dataset, classes: int, design: Design, target: Target
+    ) -> None:
+        self.recipe, self.dataset, self.classes, self.design = recipe, dataset, classes, design
+        self.target = target
+        self.size = design.height, design.width
+        scale = 1 if recipe.teacher.network == "none" else recipe.teacher.scale
+        self.teacher_size = 2 * round(scale * design.height / 2), 2 * round(scale * design.width / 2)
+        self._split, self._prepared = cache(self._load), cache(self._prepare)
+        counts = f"{len(dataset.pairs('train'))} training and {len(dataset.pairs('val'))} validation images"
+        extra = f", {len(dataset.unlabelled)} unlabelled" if dataset.unlabelled else ""
+        device, processes = accelerator().device.type, accelerator().num_processes
+        where = f"{device} in {processes} processes" if processes > 1 else device
+        show_note("training", f"{counts}{extra}, {classes} classes, on {where}")
 
     def teacher(self, file: Path) -> Stage:
-        settings = self.recipe.teacher
-        net = self._new_teacher()
-        self._fit(net, label_loss, Schedule(settings.steps, settings.learning_rate), file)
-        return self._save_net(net, file)
+        settings, size = self.recipe.teacher, self.teacher_size
+        net = self._new_teacher(pretrained=True)
+        lesson = Lesson(net, size, self.class_weights)
+        self._fit(lesson, Schedule(settings.steps, settings.learning_rate), file)
+        save_state(file, net.state_dict())
+        with FlopCounterMode(display=False) as counter:
+            frozen(net)(to_inputs(self._split("val", size).images[:1]))
+        parameters, macs = sum(each.numel() for each in net.parameters()), counter.get_total_flops() // 2
+        return Stage(file.stem, file, self._score(net, size), parameters, macs, 4 * parameters)
 
-    def distil(self, teacher: Path, file: Path) -> Stage:
-        settings = self.recipe.student
-        net = self._new_student()
-        self._fit(net, self._taught_by(teacher), Schedule(settings.steps, settings.learning_rate), file)
-        return self._save_net(net, file)
+    def distil(self, teacher: Stage | None, file: Path) -> Stage:
+        settings, net = self.recipe.student, self._new_student(pretrained=True)
+        self._fit(self._lesson(net, teacher), Schedule(settings.steps, settings.learning_rate), file)
+        return self._save_student(net, file)
 
-    def prune(self, teacher: Path, student: Path, file: Path) -> Stage:
-        settings = self.recipe.prune
-        net = load_weights(self._new_student(), student)
-        prune_channels(net, self._inputs(1), settings.ratio)
-        self._fit(net, self._taught_by(teacher), Schedule(settings.steps, settings.learning_rate), file)
-        return self._save_net(net, file)
+    def prune(self, teacher: Stage | None, student: Path, ratio: float, most: float, file: Path) -> Stage:
+        lesson = self._lesson(load_weights(self._new_student(), student), teacher)
+
+        def price(net: nn.Module) -> dict[str, float]:
+            return layer_prices(plan(rough_int8(net, self._samples), self.target))
+
+        example = self._samples[:1].to(accelerator().device)
+        Thinning(lesson, self._task(lesson), self.recipe.prune, example, price, file.parent).run(ratio, most)
+        return self._save_student(lesson.net, file)
 
     def export(self, student: Path, file: Path) -> Stage:
-        show_note(file.stem, "converting through ONNX and onnx2tf")
-        graph = import_module(load_weights(self._new_student(), student), self._inputs(_IMPORT_CHECK_IMAGES))
-        return _save_graph(graph, self._validate(GraphModule(graph)), file)
+        graph = import_module(load_weights(self._new_student(), student), self._samples)
+        write_atomically(file, serialize_tflite(graph))
+        return _describe(graph, self._score(GraphModule(graph), self.size), file)
 
     def calibrate(self, source: Path, file: Path) -> Stage:
-        return self._save_int8(self._calibrated(read_tflite(source)), file)
+        graph, ranges = self._prepared(source)
+        sensitivity = layer_sensitivity(graph, ranges, self._calibration_images)
+        return replace(self._save_int8(GraphModule(graph, ranges), file), sensitivity=sensitivity)
 
     def qat(self, source: Path, file: Path) -> Stage:
-        """The float graph teaches its own rounded copy."""
-        settings, graph = self.recipe.quantize, read_tflite(source)
-        module = self._calibrated(graph)
+        settings, module = self.recipe.quantize, GraphModule(*self._prepared(source))
+        guide = Guide(frozen(GraphModule(read_tflite(source))), self.size, _OWN_COPY)
         schedule = Schedule(settings.steps, settings.learning_rate, weight_decay=0.0)
-        self._fit(module, self._distillation(GraphModule(graph)), schedule, file)
+        self._fit(Lesson(module, self.size, self.class_weights, guide), schedule, file)
         return self._save_int8(module, file)
 
-    def _new_teacher(self) -> UNet:
+    def require_classes_kept(self, source: Path, model: Path, sensitivity: Sensitivity) -> None:
+        images = self._split("val", self.size).images
+        floats = predict_masks(GraphModule(read_tflite(source)), images)
+        integers = evaluate.predict_masks(read_tflite(model), images)
+        require_classes_kept(floats, integers, sensitivity, self.dataset.class_names)
+
+    def _new_teacher(self, pretrained: bool = False) -> nn.Module:
         torch.manual_seed(self.recipe.training.seed)
-        return plain_unet(self.channels, self.task.classes, self.recipe.teacher.width)
+        return make_teacher(self.recipe.teacher, self.design.channels, self.classes, pretrained)
 
-    def _new_student(self) -> UNet:
+    def _new_student(self, pretrained: bool = False) -> nn.Module:
         torch.manual_seed(self.recipe.training.seed)
-        settings = self.recipe.student
-        return mobile_unet(self.channels, self.task.classes, settings.width, settings.output_stride)
+        return make_student(self.design.student, self.design.channels, self.classes, pretrained)
 
-    def _taught_by(self, teacher: Path) -> Loss:
-        return self._distillation(load_weights(self._new_teacher(), teacher))
+    def _lesson(self, net: nn.Module, teacher: Stage | None) -> Lesson:
+        guide = None
+        if teacher:
+            run = frozen(load_weights(self._new_teacher(), teacher.file))
+            guide = Guide(run, self.teacher_size, self.recipe.distil)
+        return Lesson(net, self.size, self.class_weights, guide)
 
-    def _distillation(self, teacher: nn.Module) -> Loss:
-        return Distillation(
-            frozen(teacher), self.recipe.student.temperature, self.recipe.student.teacher_weight
+    def _load(self, name: str, size: tuple[int, int], small_masks: bool = True) -> Split:
+        return self.dataset.load(name, *size, self.design.channels, small_masks)
+
+    def _task(self, lesson: Lesson) -> Task:
+        """Only a teacher can make use of unlabelled images."""
+        size, training = lesson.guide.size if lesson.guide else lesson.size, self.recipe.training
+        unlabelled = self.dataset.load_unlabelled(*size, self.design.channels) if lesson.guide else None
+        batch_size = training.batch_size or usual_batch_size(*self.size)
+        batches = Batches(
+            self._split("train", size), unlabelled, batch_size, self.recipe.augment, training.seed
         )
+        return Task(batches, self._split("val", lesson.size), self.classes)
 
-    def _inputs(self, count: int) -> torch.Tensor:
-        return to_inputs(self.examples.spread(count).images)
+    @cached_property
+    def class_weights(self) -> torch.Tensor:
+        given = self.recipe.training.class_weights
+        if given is None:
+            return usual_class_weights(self._split("train", self.size).masks, self.classes)
+        if len(given) != self.classes or not any(given):
+            raise TinysegError(
+                f"`class_weights` needs {self.classes} numbers, one for each class from the background on, "
+                f"and not all 0. The recipe gives {given}."
+            )
+        return torch.tensor(given)
 
-    def _calibrated(self, graph: Graph) -> GraphModule:
-        return GraphModule(graph, calibrate(graph, self._inputs(self.recipe.quantize.calibration_images)))
+    @cached_property
+    def _samples(self) -> torch.Tensor:
+        return to_inputs(self._split("val", self.size).spread(_IMPORT_CHECK_IMAGES).images)
 
-    def _fit(self, net: nn.Module, loss: Loss, schedule: Schedule, file: Path) -> None:
+    @cached_property
+    def _calibration_images(self) -> torch.Tensor:
+        examples, count = self._split("train", self.size), self.recipe.quantize.calibration_images
+        return to_inputs(examples.images[choose_calibration(examples.images, examples.masks, count)])
+
+    def _prepare(self, source: Path) -> tuple[Graph, Ranges]:
+        return prepare(read_tflite(source), self._calibration_images)
+
+    def _fit(self, lesson: Lesson, schedule: Schedule, file: Path) -> None:
         with epoch_progress(file.stem) as show:
-            fit(net, self.task, loss, schedule, file.with_name("checkpoint.pt"), show)
+            fit(lesson, self._task(lesson), schedule, file.with_name("checkpoint.pt"), show)
 
-    def _validate(self, net: nn.Module) -> Scores:
+    def _score(self, net: nn.Module, size: tuple[int, int]) -> Scores:
         """Against the masks at their full size, which is too slow to do after every epoch."""
-        return validate(net, replace(self.task, validation=self.validation))
+        examples = self._split("val", size, small_masks=False)
+        return score_masks(predict_masks(net, examples.images), examples.masks, self.classes, distances=True)
 
-    def _save_net(self, net: nn.Module, file: Path) -> Stage:
+    def _save_student(self, net: nn.Module, file: Path) -> Stage:
         save_state(file, net.state_dict())
-        scores = self._validate(net)
-        return Stage(file.stem, file, scores, sum(p.numel() for p in net.parameters()))
+        return self._planned(rough_int8(net, self._samples), self._score(net, self.size), file)
 
     def _save_int8(self, module: GraphModule, file: Path) -> Stage:
         graph = to_int8(module.trained_graph(), module.ranges)
-        return _save_graph(graph, score_graph(graph, self.validation, distances=True), file)
+        write_atomically(file, serialize_tflite(graph))
+        scores = evaluate.score_graph(graph, self._split("val", self.size, small_masks=False), distances=True)
+        return self._planned(graph, scores, file)
+
+    def _planned(self, graph: Graph, scores: Scores, file: Path) -> Stage:
+        budget = plan(graph, self.target)
+        estimate = budget.footprint.instructions_estimate
+        return replace(
+            _describe(graph, scores, file), ram_bytes=budget.ram_bytes, instructions_estimate=estimate
+        )
 
 
-def _save_graph(graph: Graph, scores: Scores, file: Path) -> Stage:
-    write_atomically(file, serialize_tflite(graph))
+def _describe(graph: Graph, scores: Scores, file: Path) -> Stage:
     parameters = sum(tensor.size for tensor in weight_tensors(graph))
-    return Stage(file.stem, file, scores, parameters)
+    macs = sum(map(count_macs, graph.nodes))
+    return Stage(file.stem, file, scores, parameters, macs, len(serialize_tflite(graph)))

@@ -1,74 +1,58 @@
-"""The U-Net skeleton, and the teacher and student that fill it."""
+"""The U-Net skeleton that every student, and every teacher but U²-Net, fills."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
-from itertools import pairwise
 
 import torch
 from torch import Tensor, nn
-from torch.nn import functional
 
-from tinyseg.nets.blocks import Residual, conv, separable
+from tinyseg.nets.attention import ATTENTIONS, SqueezeExcite
+from tinyseg.nets.blocks import BLOCKS, pointwise, resize
+from tinyseg.nets.encoders import Encoder
+from tinyseg.nets.segmenter import Prediction, Segmenter
+from tinyseg.recipe.model import Architecture
 
 
 class Up(nn.Module):
     """One decoder stage. Channels are cut before enlarging, where that takes a quarter of the work."""
 
-    def __init__(self, inputs: int, skip_channels: int, mix: nn.Module) -> None:
+    def __init__(self, inputs: int, skip_channels: int, outputs: int, parts: Architecture) -> None:
         super().__init__()
-        self.reduce = conv(inputs, skip_channels, 1)
-        self.mix = mix
+        self.adds = parts.skips == "add"
+        self.reduce = pointwise(inputs, outputs)
+        self.gate = SqueezeExcite(skip_channels) if parts.skip_gates else nn.Identity()
+        self.match = pointwise(skip_channels, outputs) if self.adds else nn.Identity()
+        self.mix = BLOCKS[parts.block](outputs if self.adds else outputs + skip_channels, outputs, 1)
+        self.attention = ATTENTIONS[parts.attention](outputs)
 
     def forward(self, features: Tensor, skip: Tensor) -> Tensor:
-        enlarged = functional.interpolate(self.reduce(features), scale_factor=2.0, mode="nearest")
-        return self.mix(torch.cat([enlarged, skip], dim=1))
+        enlarged, skip = resize(self.reduce(features), skip, "nearest"), self.match(self.gate(skip))
+        joined = enlarged + skip if self.adds else torch.cat([enlarged, skip], dim=1)
+        return self.attention(self.mix(joined))
 
 
-class UNet(nn.Module):
-    """Each encoder stage halves the image and each decoder stage doubles it. A resize does the rest."""
+class UNet(Segmenter):
+    """The decoder climbs to the output stride, with `widths` channels at each of the encoder's levels."""
 
-    def __init__(self, encoder: Sequence[nn.Module], decoder: Sequence[Up], head: nn.Conv2d) -> None:
+    def __init__(self, encoder: Encoder, widths: Sequence[int], classes: int, parts: Architecture) -> None:
         super().__init__()
-        self.encoder = nn.ModuleList(encoder)
-        self.decoder = nn.ModuleList(decoder)
-        self.head = head
+        self.encoder = encoder
+        self.decoder, self.sides = nn.ModuleList(), nn.ModuleList()
+        channels = encoder.channels[-1]
+        for level in reversed(range(len(encoder.channels) - 1)):
+            if encoder.strides[level] < parts.output_stride:
+                break
+            if parts.deep_supervision:
+                self.sides.append(nn.Conv2d(channels, classes, 1))
+            self.decoder.append(Up(channels, encoder.channels[level], widths[level], parts))
+            channels = widths[level]
+        self.head = nn.Conv2d(channels, classes, 1)
 
-    def forward(self, images: Tensor) -> Tensor:
-        features, skips = images, []
-        for stage in self.encoder:
-            skips.append(features)
-            features = stage(features)
+    def predict(self, images: Tensor, with_sides: bool = False) -> Prediction:
+        *skips, deepest = self.encoder(images)
+        features = [deepest]
         for stage in self.decoder:
-            features = stage(features, skips.pop())
-        # The resize and the losses are several times faster on planar float32 than on channels-last.
-        logits = self.head(features).float().contiguous()
-        return functional.interpolate(logits, scale_factor=2.0 ** len(skips), mode="bilinear")
-
-
-def plain_unet(channels: int, classes: int, width: int) -> UNet:
-    """The teacher: full 3x3 convolutions."""
-    widths = [width, 2 * width, 4 * width, 6 * width]
-    encoder = [conv(channels, width, stride=2)]
-    for (inputs, outputs), depth in zip(pairwise(widths), (1, 1, 3), strict=True):
-        blocks = (Residual(conv(outputs, outputs)) for _ in range(depth))
-        encoder.append(nn.Sequential(conv(inputs, outputs, stride=2), *blocks))
-    decoder = [Up(deep, skip, conv(2 * skip, skip)) for deep, skip in pairwise(reversed(widths))]
-    return UNet(encoder, decoder, nn.Conv2d(width, classes, 1))
-
-
-def mobile_unet(channels: int, classes: int, width: int, output_stride: int = 4) -> UNet:
-    """The student: depthwise-separable convolutions after a plain stem.
-
-    Only the deepest stage has residual blocks. An ADD is dear on a large tensor, and onnx2tf leaves its
-    output in NCHW, which it can then get wrong at the concatenation of a skip.
-    """
-    widths = [width, 2 * width, 4 * width, 6 * width]
-    encoder = [conv(channels, width, stride=2)]
-    for inputs, outputs in pairwise(widths[:-1]):
-        encoder.append(nn.Sequential(separable(inputs, outputs, stride=2), separable(outputs, outputs)))
-    context = (Residual(separable(widths[-1], widths[-1])) for _ in range(3))
-    encoder.append(nn.Sequential(separable(widths[-2], widths[-1], stride=2), *context))
-    rising = [count for depth, count in enumerate(widths, 1) if 2**depth >= output_stride][::-1]
-    decoder = [Up(deep, skip, separable(2 * skip, skip)) for deep, skip in pairwise(rising)]
-    return UNet(encoder, decoder, nn.Conv2d(rising[-1], classes, 1))
+            features.append(stage(features[-1], skips.pop()))
+        sides = [side(each) for side, each in zip(self.sides if with_sides else (), features, strict=False)]
+        return Prediction(self.head(features[-1]), sides, features)

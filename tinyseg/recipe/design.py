@@ -6,6 +6,7 @@ from typing import Literal
 
 from pydantic import PositiveInt
 
+from tinyseg.recipe.model import Architecture
 from tinyseg.recipe.section import Section
 
 
@@ -13,7 +14,16 @@ class Design(Section):
     height: PositiveInt
     width: PositiveInt
     channels: Literal[1, 3]
+    student: Architecture
+    core: str
+    """Whose instructions pruning saves."""
 
     @property
     def shape(self) -> tuple[int, int, int]:
         return self.height, self.width, self.channels
+
+    @property
+    def summary(self) -> str:
+        parts = self.student
+        layers = f"{parts.block} blocks" if parts.encoder == "none" else parts.encoder
+        return f"input {'x'.join(map(str, self.shape))}, {layers}, width {parts.width}, depth {parts.depth}"

@@ -17,7 +17,7 @@ from tinyseg.errors import TinysegError
 from tinyseg.recipe.data import Data
 from tinyseg.recipe.firmware import Firmware
 from tinyseg.recipe.gates import Gates
-from tinyseg.recipe.model import Input, Prune, Student, Teacher, Training
+from tinyseg.recipe.model import Augment, Distil, Input, Prune, Student, Teacher, Training
 from tinyseg.recipe.quantize import Quantize
 from tinyseg.recipe.section import Section
 
@@ -31,8 +31,10 @@ class Recipe(Section):
     data: Data = Data()
     input: Input = Input()
     training: Training = Training()
+    augment: Augment = Augment()
     teacher: Teacher = Teacher()
     student: Student = Student()
+    distil: Distil = Distil()
     prune: Prune = Prune()
     quantize: Quantize = Quantize()
     firmware: Firmware = Firmware()

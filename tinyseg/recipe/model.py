@@ -2,20 +2,23 @@
 
 from __future__ import annotations
 
+import re
 from typing import Annotated, Literal, Self
 
-from pydantic import (
-    Field,
-    PositiveFloat,
-    PositiveInt,
-    model_validator,
-)
+from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt, field_validator, model_validator
 
-from tinyseg.data.shape import SIZE_STEP
 from tinyseg.recipe.section import Section
 
-_Side = Annotated[int, Field(ge=2 * SIZE_STEP, multiple_of=SIZE_STEP)]
-_Width = Annotated[int, Field(ge=4, multiple_of=4)]
+SIZE_STEP = 16
+"""The networks halve the image four times or more, so its sides are multiples of this."""
+
+MOST_PRUNED = 0.9
+
+_MOBILE_ENCODER = re.compile(r"none|(tf_)?(mobilenetv[23]|efficientnet_lite)[\w.]*")
+_Side = Annotated[int, Field(ge=2 * SIZE_STEP, le=2048, multiple_of=SIZE_STEP)]
+_Width = Annotated[int, Field(ge=4, le=128, multiple_of=4)]
+_Share = Annotated[float, Field(ge=0, le=1)]
+_Ratio = Annotated[float, Field(ge=0, le=MOST_PRUNED)]
 
 
 class Input(Section):
@@ -32,26 +35,76 @@ class Input(Section):
 
 class Training(Section):
     seed: int = Field(default=0, ge=0, lt=2**32)
-    batch_size: int = Field(default=8, ge=2)
+    batch_size: int | None = Field(default=None, ge=2)
+    class_weights: list[NonNegativeFloat] | None = None
+
+
+class Augment(Section):
     flip: Literal["none", "horizontal", "both"] = "horizontal"
+    rotation: float = Field(default=10, ge=0, le=180)
+    crop: float = Field(default=0.3, ge=0, le=0.8)
+    exposure: _Share = 0.3
+    colour: _Share = 0.3
+    blur: float = Field(default=0, ge=0, le=8)
+    noise: _Share = 0
 
 
 class Teacher(Section):
+    network: str = "resnet18"
+    pretrained: bool = True
     width: _Width = 16
+    scale: float = Field(default=1, ge=1, le=4)
+    steps: PositiveInt = 2000
+    learning_rate: PositiveFloat = 0.002
+
+
+class Architecture(Section):
+    """The student's layers. What is None is left to fitting."""
+
+    encoder: str | None = None
+    pretrained: bool = True
+    width: _Width | None = None
+    depth: Literal[3, 4, 5] | None = None
+    block: Literal["plain", "separable", "liteunet", "inverted", "ghost", "rsu", "gelan"] = "separable"
+    attention: Literal["none", "eca", "se", "cbam"] = "none"
+    skips: Literal["concat", "add"] = "concat"
+    skip_gates: bool = False
+    deep_supervision: bool = True
+    output_stride: Literal[2, 4, 8] = 4
+
+    @field_validator("encoder")
+    @classmethod
+    def _runs_on_a_device(cls, encoder: str | None) -> str | None:
+        if encoder is not None and not _MOBILE_ENCODER.fullmatch(encoder):
+            raise ValueError(
+                'the encoder is "none", or timm\'s name for a MobileNetV2, MobileNetV3 or EfficientNet-Lite, '
+                'such as "mobilenetv3_small_050"'
+            )
+        return encoder
+
+
+class Student(Architecture):
     steps: PositiveInt = 6000
-    learning_rate: PositiveFloat = 0.003
+    learning_rate: PositiveFloat = 0.006
 
 
-class Student(Section):
-    width: _Width = 16
-    output_stride: Literal[2, 4] = 4
-    steps: PositiveInt = 8000
-    learning_rate: PositiveFloat = 0.01
-    temperature: PositiveFloat = 3.0
-    teacher_weight: float = Field(default=0.5, ge=0, le=1)
+class Distil(Section):
+    temperature: float = Field(default=4, ge=1, le=20)
+    first_weight: _Share = 0.3
+    last_weight: _Share = 0.7
+    hints: NonNegativeFloat = 0
+    channel_wise: NonNegativeFloat = 0
 
 
 class Prune(Section):
-    ratio: float = Field(default=0.25, ge=0, le=0.9)
+    ratio: _Ratio | None = None
+    importance: Literal["taylor", "gamma", "l1"] = "taylor"
+    sparsity: NonNegativeFloat = 0.001
+    stage_ratios: dict[str, _Ratio] = Field(default_factory=dict)
+    protect: list[str] = Field(default_factory=list)
     steps: PositiveInt = 4000
-    learning_rate: PositiveFloat = 0.005
+    learning_rate: PositiveFloat = 0.003
+
+    @property
+    def planned_ratio(self) -> float:
+        return 0.3 if self.ratio is None else self.ratio

@@ -6,7 +6,6 @@ import json
 from pathlib import Path
 
 from tinyseg.data import open_dataset
-from tinyseg.data.shape import suggest_shape
 from tinyseg.errors import TinysegError
 from tinyseg.recipe.file import RECIPE_NAME, Recipe
 from tinyseg.recipe.firmware import is_board_file
@@ -29,7 +28,6 @@ def init_recipe(directory: Path, data: Path | None = None, board: str | None = N
 
 def _starter_text(directory: Path, data: Path | None, board: str | None) -> str:
     dataset = open_dataset(data) if data else None
-    height, width, channels = suggest_shape(dataset) if dataset else (128, 128, 3)
     if board and is_board_file(board):
         board = _path_from(directory, Path(board))
     return _STARTER.format(
@@ -37,9 +35,6 @@ def _starter_text(directory: Path, data: Path | None, board: str | None) -> str:
         path=json.dumps(_path_from(directory, data) if data else "data", ensure_ascii=False),
         unless_data="" if dataset else "# ",
         classes=dataset.classes if dataset else 2,
-        height=height,
-        width=width,
-        channels=channels,
         unless_board="" if board else "# ",
         board=json.dumps(board or "stm32h7", ensure_ascii=False),
     )
@@ -62,29 +57,27 @@ path = {path}
 {unless_data}classes = {classes}  # Background included. Left out, it follows the masks.
 
 [input]
-# What the firmware takes; images are stretched to it. Left out, these follow the images.
-{unless_data}height = {height}  # Multiples of 16. Time and RAM grow with height x width.
-{unless_data}width = {width}
-{unless_data}channels = {channels}  # 1 for grey, 3 for RGB.
+# What the firmware takes; images are stretched to it. Left out, the first run takes the largest size that
+# helps and that fits [firmware], and records it in tinyseg.lock.json.
+# height = 96  # Multiples of 16. Time and RAM grow with height x width.
+# width = 144
+# channels = 1  # 1 for grey, 3 for RGB.
 
-[training]
-seed = {default.training.seed}
-batch_size = {default.training.batch_size}  # Images in one step.
-flip = "{default.training.flip}"  # "none" where left and right are different classes; "both" adds vertical.
+[augment]
+flip = "{default.augment.flip}"  # "none" where left and right are different classes; "both" adds vertical.
 
 [teacher]
-# A U-Net that only guides the student. Its size costs training time, and nothing on the device.
-width = {default.teacher.width}
+# It only guides the student. Its size costs training time, and nothing on the device.
+network = "{default.teacher.network}"  # A timm encoder, downloaded once. "unet" trains from scratch.
 steps = {default.teacher.steps}
 
 [student]
-# The mobile U-Net that ships. A wider one is more accurate, slower and larger.
-width = {default.student.width}
-output_stride = {default.student.output_stride}  # 2 draws thin or small objects better, and is slower.
+# The network that ships. Its encoder and width are fitted to [firmware] too, unless they are given.
+# encoder = "mobilenetv3_small_050"  # Or "none", for blocks that train from scratch.
 steps = {default.student.steps}
 
 [prune]
-ratio = {default.prune.ratio}  # The share of channels to remove. 0 skips the stage.
+# ratio = 0.3  # The share of instructions to remove. Left out, it follows the limit on time.
 steps = {default.prune.steps}
 
 [quantize]
@@ -95,5 +88,8 @@ steps = {default.quantize.steps}  # Quantisation-aware training. 0 leaves calibr
 # runtime = "native"  # Or "tflm". Left out, both are built, and both must fit.
 # output = "mask"  # Or "logits".
 # goal = "balanced"  # Or "speed", or "ram".
-# ram_limit = 131072  # Bytes that inference may use, where that is less than the board has.
+# ram_limit = "128K"  # What inference may use, where that is less than the board has.
+# flash_limit = "512K"
+# millisecond_limit = 200  # For one image, modelled at the board's clock. Or, counted in an emulator:
+# instruction_limit = "60M"
 """

@@ -1,9 +1,10 @@
-"""Augmented batches. Whole batches are warped at once, so no loader processes compete for the cores."""
+"""The batches of an epoch: which images, and how each is augmented."""
 
 from __future__ import annotations
 
 import math
 from collections.abc import Iterator
+from dataclasses import dataclass
 
 import numpy as np
 import torch
@@ -11,66 +12,63 @@ from torch import Tensor
 from torch.nn import functional
 
 from tinyseg.data import Split
+from tinyseg.data.images import IGNORE
+from tinyseg.recipe.model import Augment
+from tinyseg.train.augment import augment
 
-_ROTATION = math.radians(10)
-_ZOOM = 1.2
-_STRETCH = 1.1
-_SHIFT = 0.06
-_GAIN = 1.3
-_GAMMA = 1.4
 _SHORTEST_EPOCH = 10
 """Steps. A tiny data set is repeated, or saving and validating would take longer than training."""
+_LONGEST_EPOCH = 500
+_PIXELS_A_BATCH = 200_000
 
 
-def to_inputs(images: np.ndarray) -> Tensor:
+def to_inputs(images: np.ndarray, device: torch.device | None = None) -> Tensor:
     """uint8 NHWC to what every network takes: NCHW, from 0 to 1.
 
     Nothing else is normalised. Batch norm learns the mean and the deviation, and zero padding is then a
     black pixel in every channel, which is just what the int8 input's zero point pads with.
     """
-    return torch.from_numpy(images).permute(0, 3, 1, 2) / 255
+    return torch.from_numpy(images).to(device, non_blocking=True).permute(0, 3, 1, 2) / 255
 
 
+def usual_batch_size(height: int, width: int) -> int:
+    """Fewer images where they are large: in the same time, more steps learn more than larger batches."""
+    return min(max(2 * round(_PIXELS_A_BATCH / (2 * height * width)), 4), 8)
+
+
+def stretch(images: Tensor, size: tuple[int, int]) -> Tensor:
+    """As Pillow's bilinear resize does it."""
+    same = images.shape[2:] == size
+    return images if same else functional.interpolate(images, size, mode="bilinear", antialias=True)
+
+
+@dataclass(frozen=True)
 class Batches:
-    """A training split, shuffled and augmented. An epoch depends on the seed and its number alone."""
+    """An epoch depends on the seed and its number alone, however many processes share it."""
 
-    def __init__(self, split: Split, batch_size: int, flip: str, seed: int) -> None:
-        self.images, self.masks = split.images, np.stack(split.masks)
-        self.batch_size, self.flip, self.seed = batch_size, flip, seed
-        self.steps_per_epoch = max(math.ceil(len(self.images) / batch_size), _SHORTEST_EPOCH)
+    labelled: Split
+    unlabelled: np.ndarray | None
+    """Images that only a teacher can label. They take at most half of a batch."""
+    batch_size: int
+    augment: Augment
+    seed: int
+
+    @property
+    def steps_per_epoch(self) -> int:
+        return min(
+            max(math.ceil(len(self.labelled.masks) / self.batch_size), _SHORTEST_EPOCH), _LONGEST_EPOCH
+        )
 
     def epoch(self, number: int, device: torch.device) -> Iterator[tuple[Tensor, Tensor]]:
+        """Images, and class ids at half their size."""
         rng = np.random.default_rng([self.seed, number])
+        count, extra = len(self.labelled.masks), 0 if self.unlabelled is None else len(self.unlabelled)
+        spare = min(math.ceil(self.batch_size * extra / (count + extra)), self.batch_size // 2)
         # The last batch is filled from the first, since batch norm is unsteady on a small one.
-        for chosen in np.resize(rng.permutation(len(self.images)), (self.steps_per_epoch, self.batch_size)):
-            images, masks = to_inputs(self.images[chosen]), torch.from_numpy(self.masks[chosen])
-            images, masks = _warp(images.to(device), masks.to(device), self._transforms(rng).to(device))
-            yield _expose(images, rng), masks
-
-    def _transforms(self, rng: np.random.Generator) -> Tensor:
-        """For each image, the affine map from output to input, on coordinates from -1 to 1."""
-        _, height, width, _ = self.images.shape
-        angle, zoom, stretch, right, down = rng.uniform(-1, 1, (5, self.batch_size))
-        cos, sin = np.cos(_ROTATION * angle), np.sin(_ROTATION * angle)
-        mirror_x, mirror_y = rng.choice([-1, 1], (2, self.batch_size))
-        x = _ZOOM**zoom * _STRETCH**stretch * (mirror_x if self.flip != "none" else 1)
-        y = _ZOOM**zoom / _STRETCH**stretch * (mirror_y if self.flip == "both" else 1)
-        rows = [
-            [x * cos, -y * sin * height / width, 2 * _SHIFT * right],
-            [x * sin * width / height, y * cos, 2 * _SHIFT * down],
-        ]
-        return torch.from_numpy(np.array(rows, np.float32)).permute(2, 0, 1)
-
-
-def _warp(images: Tensor, masks: Tensor, transforms: Tensor) -> tuple[Tensor, Tensor]:
-    """What comes from outside the image is black, and ignored."""
-    grid = functional.affine_grid(transforms, list(images.shape), align_corners=False)
-    images = functional.grid_sample(images, grid, align_corners=False)
-    # uint8 wraps, so adding 1 makes the ignored value 0, which is what sampling pads with.
-    shifted = functional.grid_sample((masks[:, None] + 1).float(), grid, "nearest", align_corners=False)
-    return images, (shifted[:, 0].byte() - 1).long()
-
-
-def _expose(images: Tensor, rng: np.random.Generator) -> Tensor:
-    gain, gamma = torch.from_numpy(rng.uniform(-1, 1, (2, len(images), 1, 1, 1))).to(images)
-    return (_GAIN**gain * images ** (_GAMMA**gamma)).clamp_(0, 1)
+        for chosen in np.resize(rng.permutation(count), (self.steps_per_epoch, self.batch_size - spare)):
+            images, masks = self.labelled.images[chosen], np.stack([self.labelled.masks[i] for i in chosen])
+            if spare and self.unlabelled is not None:
+                images = np.concatenate([images, self.unlabelled[rng.integers(extra, size=spare)]])
+                masks = np.pad(masks, [(0, spare), (0, 0), (0, 0)], constant_values=IGNORE)
+            labels = torch.from_numpy(masks).to(device, non_blocking=True)
+            yield augment(to_inputs(images, device), labels, self.augment, rng)

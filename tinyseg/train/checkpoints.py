@@ -13,7 +13,6 @@ from torch import Tensor, nn
 
 from tinyseg.errors import TinysegError
 from tinyseg.files import write_atomically
-from tinyseg.nets import UNet
 
 _VERSION = 1
 
@@ -35,7 +34,7 @@ def load_state(path: Path) -> dict[str, Any]:
     return saved["state"]
 
 
-def load_weights(net: UNet, path: Path) -> UNet:
+def load_weights(net: nn.Module, path: Path) -> nn.Module:
     """Load saved weights, first giving each layer the channel counts that pruning left it."""
     state = load_state(path)
     for name, layer in net.named_modules():
@@ -47,7 +46,9 @@ def load_weights(net: UNet, path: Path) -> UNet:
 
 def _resize(layer: nn.Conv2d | nn.BatchNorm2d, saved: Mapping[str, Tensor]) -> None:
     for key, tensor in saved.items():
-        getattr(layer, key).data = torch.empty_like(tensor)
+        if (old := getattr(layer, key)).shape != tensor.shape:
+            new = torch.empty_like(tensor, device=old.device)
+            setattr(layer, key, nn.Parameter(new) if isinstance(old, nn.Parameter) else new)
     outputs = len(saved["weight"])
     if isinstance(layer, nn.BatchNorm2d):
         layer.num_features = outputs

@@ -10,24 +10,30 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
-from torch import nn
+from accelerate.utils import broadcast, broadcast_object_list
+from torch import Tensor, nn
 
 from tinyseg.data import Split
 from tinyseg.data.scores import Scores, score_masks
 from tinyseg.errors import TinysegError
+from tinyseg.nets.blocks import resize
+from tinyseg.nets.encoders import TimmEncoder
 from tinyseg.progress import Epoch
 from tinyseg.train.batches import Batches, to_inputs
 from tinyseg.train.checkpoints import load_state, save_state
-from tinyseg.train.device import DEVICE, forward, frozen, to_device
-from tinyseg.train.losses import Loss
+from tinyseg.train.device import accelerator, frozen, to_device
+from tinyseg.train.lesson import Lesson
 
 _WARM_UP_SHARE = 0.05
+_VALIDATIONS = 20
+_VALIDATION_BATCH = 16
 
 
 @dataclass(frozen=True)
 class Task:
-    """What every stage learns from and is judged on."""
+    """What a stage learns from and is judged on."""
 
     batches: Batches
     validation: Split
@@ -39,6 +45,8 @@ class Schedule:
     steps: int
     learning_rate: float
     weight_decay: float = 0.05
+    pretrained_share: float = 0.4
+    """Of the learning rate, for a pretrained encoder: more would wash out what it knows."""
 
     def rate(self, step: int) -> float:
         """A linear warm-up, then half a cosine down to zero."""
@@ -47,66 +55,95 @@ class Schedule:
 
 
 def fit(
-    net: nn.Module,
-    task: Task,
-    loss: Loss,
-    schedule: Schedule,
-    checkpoint: Path,
-    show: Callable[[Epoch], None],
+    lesson: Lesson, task: Task, schedule: Schedule, checkpoint: Path, show: Callable[[Epoch], None]
 ) -> None:
-    """Train `net` in place, from the checkpoint if there is one. It ends as it was at its best epoch."""
-    optimizer = _optimizer(to_device(net), schedule.weight_decay)
+    """Train the lesson's network in place, from the checkpoint if there is one. It ends at its best."""
+    net, shared = lesson.net, accelerator()
+    _check_batch(task.batches.batch_size, shared.num_processes)
+    optimizer = _optimizer(to_device(lesson), schedule)
     epochs = math.ceil(schedule.steps / task.batches.steps_per_epoch)
     state: dict[str, Any] = {"epochs_done": 0, "best_score": -math.inf}
     if checkpoint.exists():
         state = load_state(checkpoint)
         net.load_state_dict(state["net"])
         optimizer.load_state_dict(state["optimizer"])
-        show(Epoch(state["epochs_done"], epochs))
+        show(Epoch(state["epochs_done"], epochs, resumed=True))
+    step = _stepper(shared.prepare_model(lesson), optimizer)
     for epoch in range(state["epochs_done"], epochs):
-        _train_epoch(net, optimizer, task.batches, loss, schedule, epoch)
-        scores = validate(net, task)
-        if scores.score >= state["best_score"]:
+        lesson.train()
+        _train_epoch(step, task.batches, schedule, epoch)
+        _check_finite(net, schedule)
+        scores = None
+        if (epochs - 1 - epoch) % math.ceil(epochs / _VALIDATIONS) == 0:
+            broadcast(list(net.buffers()))  # Each process has its own batch-norm statistics.
+            (scores,) = broadcast_object_list([validate(net, task) if shared.is_main_process else None])
+        if scores and scores.score >= state["best_score"]:
             state |= {"best_score": scores.score, "best_net": copy.deepcopy(net.state_dict())}
         state |= {"epochs_done": epoch + 1, "net": net.state_dict(), "optimizer": optimizer.state_dict()}
-        save_state(checkpoint, state)
+        if shared.is_main_process:
+            save_state(checkpoint, state)
         show(Epoch(epoch + 1, epochs, scores))
     net.load_state_dict(state["best_net"])
+    shared.free_memory()
 
 
 def validate(net: nn.Module, task: Task) -> Scores:
-    run, images, size = frozen(net), task.validation.images, task.batches.batch_size
-    logits = (run(to_inputs(images[start : start + size])) for start in range(0, len(images), size))
-    masks = (mask for batch in logits for mask in batch.max(dim=1).indices.byte().cpu().numpy())
-    return score_masks(masks, task.validation.masks, task.classes)
+    return score_masks(predict_masks(net, task.validation.images), task.validation.masks, task.classes)
 
 
-def _optimizer(net: nn.Module, weight_decay: float) -> torch.optim.Optimizer:
+def predict_masks(net: nn.Module, images: np.ndarray) -> list[np.ndarray]:
+    run, masks = frozen(net), []
+    for start in range(0, len(images), _VALIDATION_BATCH):
+        batch = to_inputs(images[start : start + _VALIDATION_BATCH])
+        masks += list(resize(run(batch).logits, batch).max(dim=1).indices.byte().cpu().numpy())
+    return masks
+
+
+def _check_batch(size: int, processes: int) -> None:
+    if size % processes or size < 2 * processes:
+        raise TinysegError(
+            f"{processes} processes cannot share a batch of {size} images evenly, with two or more each. "
+            f"Set `batch_size` under [training] to {processes * max(math.ceil(size / processes), 2)}."
+        )
+
+
+def _optimizer(net: nn.Module, schedule: Schedule) -> torch.optim.Optimizer:
     """Biases and batch norm do not decay."""
-    filters = [parameter for parameter in net.parameters() if parameter.ndim > 1]
-    others = [parameter for parameter in net.parameters() if parameter.ndim <= 1]
-    groups = [{"params": filters, "weight_decay": weight_decay}, {"params": others, "weight_decay": 0.0}]
-    return torch.optim.AdamW(groups)
+    encoders = (each for each in net.modules() if isinstance(each, TimmEncoder))
+    pretrained = {parameter for encoder in encoders for parameter in encoder.parameters()}
+    groups: dict[tuple[float, float], list[nn.Parameter]] = {}
+    for parameter in net.parameters():
+        share = schedule.pretrained_share if parameter in pretrained else 1.0
+        groups.setdefault((share, schedule.weight_decay * (parameter.ndim > 1)), []).append(parameter)
+    settings = [{"params": each, "share": key[0], "weight_decay": key[1]} for key, each in groups.items()]
+    return torch.optim.AdamW(settings, fused=True)
 
 
-def _train_epoch(
-    net: nn.Module,
-    optimizer: torch.optim.Optimizer,
-    batches: Batches,
-    loss: Loss,
-    schedule: Schedule,
-    epoch: int,
-) -> None:
-    net.train()
-    first = epoch * batches.steps_per_epoch
-    for step, (images, masks) in enumerate(
-        islice(batches.epoch(epoch, DEVICE), schedule.steps - first), first
-    ):
+_Step = Callable[[Tensor, Tensor, float, float], None]
+"""Takes a whole batch, the learning rate and the stage's progress."""
+
+
+def _stepper(lesson: nn.Module, optimizer: torch.optim.Optimizer) -> _Step:
+    shared = accelerator()
+    own = slice(shared.process_index, None, shared.num_processes)
+
+    def step(images: Tensor, masks: Tensor, rate: float, progress: float) -> None:
         for group in optimizer.param_groups:
-            group["lr"] = schedule.rate(step)
-        value = loss(forward(net, images), images, masks)
+            group["lr"] = rate * group["share"]
         optimizer.zero_grad()
-        value.backward()
+        shared.backward(lesson(images[own], masks[own], progress))
         optimizer.step()
-    if not all(parameter.isfinite().all() for parameter in net.parameters()):
+
+    return step
+
+
+def _train_epoch(step: _Step, batches: Batches, schedule: Schedule, epoch: int) -> None:
+    first = epoch * batches.steps_per_epoch
+    left = islice(batches.epoch(epoch, accelerator().device), schedule.steps - first)
+    for number, (images, masks) in enumerate(left, first):
+        step(images, masks, schedule.rate(number), number / schedule.steps)
+
+
+def _check_finite(net: nn.Module, schedule: Schedule) -> None:
+    if not torch.nn.utils.get_total_norm(net.parameters()).isfinite():
         raise TinysegError(f"Training diverged at a learning_rate of {schedule.learning_rate}. Lower it.")

@@ -1,40 +1,70 @@
-"""What training minimises: the error against the labels, and against a teacher."""
+"""The terms that training minimises: the error against the labels, and against a teacher."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Sequence
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from tinyseg.data.images import IGNORE
+from tinyseg.nets.blocks import resize
 
-Loss = Callable[[Tensor, Tensor, Tensor], Tensor]
-"""From a batch's logits, images and masks."""
+_HINTED_LEVELS = 2
+_RAREST_SHARE = 0.005
 
 
-def label_loss(logits: Tensor, images: Tensor, masks: Tensor) -> Tensor:
+def usual_class_weights(masks: Sequence[np.ndarray], classes: int) -> Tensor:
+    """Mean IoU counts a rare class as much as a common one. Dice, for one object, needs no such help."""
+    if classes == 2:
+        return torch.ones(2)
+    counts = np.sum([np.bincount(mask[::4, ::4].ravel(), minlength=classes)[:classes] for mask in masks], 0)
+    weights = np.maximum(counts / max(counts.sum(), 1), _RAREST_SHARE) ** -0.5
+    return torch.tensor(weights / weights.mean(), dtype=torch.float32)
+
+
+def label_loss(logits: Tensor, masks: Tensor, class_weights: Tensor) -> Tensor:
     """Cross-entropy plus soft Dice, which gives a small class the same weight as a large one."""
     counted = (masks != IGNORE)[:, None].float()
     truth = (masks[:, None] == torch.arange(logits.shape[1], device=masks.device)[:, None, None]).float()
-    log_probabilities = logits.log_softmax(dim=1)
-    cross_entropy = -(log_probabilities * truth).sum() / counted.sum().clamp(min=1)
+    log_probabilities = resize(logits, truth).log_softmax(dim=1)
+    areas = truth.sum((2, 3))
+    errors = -(log_probabilities * truth).sum((2, 3))
+    cross_entropy = (errors * class_weights).sum() / (areas * class_weights).sum().clamp(min=1)
     probabilities = log_probabilities.exp() * counted
-    both, sizes = (probabilities * truth).sum((0, 2, 3)), (probabilities + truth).sum((0, 2, 3))
-    return cross_entropy + 1 - ((2 * both + 1) / (sizes + 1)).mean()
+    both, sizes = (probabilities * truth).sum((2, 3)), probabilities.sum((2, 3)) + areas
+    if logits.shape[1] > 2:  # As the scores have it: by image for one object, and pooled for several.
+        both, sizes = both.sum(0), sizes.sum(0)
+    return cross_entropy + ((1 - (2 * both + 1) / (sizes + 1)) * class_weights).mean() / class_weights.mean()
 
 
-@dataclass(frozen=True)
-class Distillation:
-    """The label loss, mixed with the KL divergence from a teacher that sees the same augmented images."""
+def divergence(logits: Tensor, wanted: Tensor, temperature: float, dim: int = 1) -> Tensor:
+    """KL divergence from the softened `wanted`, scaled so that its gradient does not shrink as it softens."""
+    given, wanted = ((each / temperature).log_softmax(dim) for each in (logits, wanted))
+    return (wanted.exp() * (wanted - given)).sum(dim).mean() * temperature**2
 
-    teacher: Callable[[Tensor], Tensor]
-    temperature: float
-    weight: float
 
-    def __call__(self, logits: Tensor, images: Tensor, masks: Tensor) -> Tensor:
-        wanted = (self.teacher(images) / self.temperature).log_softmax(dim=1)
-        given = (logits / self.temperature).log_softmax(dim=1)
-        divergence = (wanted.exp() * (wanted - given)).sum(dim=1).mean() * self.temperature**2
-        return (1 - self.weight) * label_loss(logits, images, masks) + self.weight * divergence
+def channel_wise_divergence(logits: Tensor, wanted: Tensor, temperature: float) -> Tensor:
+    """Shu et al., 2021: each class's logits are a distribution over positions, however small the class."""
+    given, wanted = ((each - each.mean(1, keepdim=True)).flatten(2) for each in (logits, wanted))
+    return divergence(given, wanted, temperature, dim=2)
+
+
+def hint_loss(features: Sequence[Tensor], wanted: Sequence[Tensor]) -> Tensor:
+    """Positions that look alike to the teacher's deep layers should look alike to the student's.
+
+    This is one less their centred kernel alignment. It needs no adapter between the two widths, and so
+    has no weights to train or prune.
+    """
+    losses = []
+    for own in features[:_HINTED_LEVELS]:
+        target = min(wanted, key=lambda each: abs(each.shape[2] / own.shape[2] - 1))
+        x, y = _by_position(own.float()), _by_position(resize(target.float(), own))
+        losses.append(1 - (x.T @ y).square().sum() / ((x.T @ x).norm() * (y.T @ y).norm() + 1e-8))
+    return torch.stack(losses).mean()
+
+
+def _by_position(features: Tensor) -> Tensor:
+    rows = features.permute(0, 2, 3, 1).flatten(0, 2)
+    return rows - rows.mean(0)

@@ -1,0 +1,59 @@
+"""What a network would cost on the device, by the real planner. This joins the model and device sides."""
+
+from __future__ import annotations
+
+from collections import Counter
+
+from tinyseg.board import load_board
+from tinyseg.goal import Target
+from tinyseg.graph import Graph
+from tinyseg.graph.ops import count_macs
+from tinyseg.graph.pixels import pixel_table
+from tinyseg.plan.budget import Budget, Options, Runtime, make_budget
+from tinyseg.plan.timing import instructions_within
+
+_MARGIN = 0.95
+"""Of a limit on time, which leaves the rest for the error of the estimate."""
+
+
+def roomy_target(core: str) -> Target:
+    """This core, with memory to spare."""
+    board = load_board("corstone-300")
+    flash = board.flash.model_copy(update={"size": 2**24})
+    return Target(board.model_copy(update={"core_name": core, "flash": flash}), ("native",), Options())
+
+
+def instruction_aim(target: Target | None) -> int | None:
+    """The most instructions that a student should be estimated to take."""
+    limits = [target.instruction_limit] if target and target.instruction_limit else []
+    if target and target.millisecond_limit:
+        limits.append(instructions_within(target.millisecond_limit, target.board))
+    return int(_MARGIN * min(limits)) if limits else None
+
+
+def plan(graph: Graph, target: Target, runtime: Runtime | None = None) -> Budget:
+    """Of the runtime whose time counts, unless another is named."""
+    table = pixel_table(graph.input, None)
+    return make_budget(graph, table, target.board, runtime or target.runtimes[0], target.options)
+
+
+def fits_memory(budget: Budget, target: Target) -> bool:
+    others = (plan(budget.job.graph, target, each) for each in target.runtimes if each != budget.runtime)
+    return all(
+        each.fits and each.footprint.flash_bytes <= (target.flash_limit or each.flash.size)
+        for budgets in ([budget], others)
+        for each in budgets
+    )
+
+
+def layer_prices(budget: Budget) -> dict[str, float]:
+    """Instructions by convolution. Each also answers for the activations and gates that follow it."""
+    owners, latest = {}, "input"
+    for node in budget.job.graph.nodes:
+        owners[node.name] = latest = node.name if count_macs(node) else latest
+    prices: Counter[str] = Counter()
+    latest = "input"
+    for layer in budget.footprint.layers:
+        latest = owners.get(layer.name.removesuffix(" (again)"), latest)
+        prices[latest] += layer.instructions_estimate or 0
+    return dict(prices)

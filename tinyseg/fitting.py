@@ -1,0 +1,119 @@
+"""Chooses the input size and the student before any training, by planning untrained candidates."""
+
+from __future__ import annotations
+
+import bisect
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import cache
+
+import torch
+from torch import Tensor, nn
+
+from tinyseg.costs import fits_memory, instruction_aim, plan
+from tinyseg.data import Dataset
+from tinyseg.data.shape import inspect, suggest_channels, useful_sizes
+from tinyseg.errors import GateError
+from tinyseg.goal import Target
+from tinyseg.graph import Graph
+from tinyseg.importers.pytorch import trace_module
+from tinyseg.nets import make_student
+from tinyseg.quantize.calibrate import calibrate
+from tinyseg.quantize.integers import to_int8
+from tinyseg.recipe import Recipe
+from tinyseg.recipe.design import Design
+from tinyseg.recipe.model import SIZE_STEP, Architecture
+from tinyseg.report.units import amount, size
+
+
+@dataclass(frozen=True)
+class _Family:
+    encoder: str
+    width: int
+    least_pixels: float
+    """With an input below this, the next family down and a larger input score better."""
+
+
+_FAMILIES = (
+    _Family("mobilenetv3_small_050", 16, math.inf),
+    _Family("mobilenetv3_small_050", 12, 208 * 208),
+    _Family("mobilenetv3_small_050", 8, 96 * 96),
+    _Family("none", 24, math.inf),
+    _Family("none", 16, 96 * 96),
+    _Family("none", 12, 80 * 80),
+    _Family("none", 8, 48 * 48),
+    _Family("none", 4, 0),
+)
+_DEEP_SIDE = 128
+"""With a shorter side, a fifth halving leaves a few pixels that cost most of the weights."""
+
+
+def choose_design(recipe: Recipe, dataset: Dataset, classes: int, target: Target) -> Design:
+    """The first family that fits with an input of a fair size, at the largest size that fits."""
+    examples, given = inspect(dataset), recipe.input
+    channels = given.channels or suggest_channels(examples)
+    sizes = [(given.height, given.width)] if given.height and given.width else None
+    sizes = sizes or useful_sizes(examples, classes, SIZE_STEP)
+
+    def design(family: _Family, height: int, width: int) -> Design:
+        pretrained = family.encoder != "none"
+        chosen = {
+            "encoder": family.encoder,
+            "width": family.width,
+            "depth": 5 if pretrained and min(height, width) >= _DEEP_SIDE else 4,
+        }
+        wanted = recipe.student.model_dump(include=set(Architecture.model_fields), exclude_none=True)
+        student = Architecture.model_validate(chosen | wanted)
+        return Design(
+            height=height, width=width, channels=channels, student=student, core=target.board.core_name
+        )
+
+    misfit = cache(lambda candidate: _misfit(candidate, classes, target, recipe.prune.planned_ratio))
+    families = list(_families(recipe.student))
+    for family in families:
+        least = 0 if family is families[-1] else min(family.least_pixels, math.prod(sizes[-1]))
+        candidates = [design(family, *each) for each in sizes if math.prod(each) >= least]
+        if not misfit(candidates[-1]):
+            return candidates[-1]
+        if not misfit(candidates[0]):
+            return candidates[bisect.bisect(candidates, False, key=lambda each: bool(misfit(each))) - 1]
+    smallest = candidates[0]
+    raise GateError(
+        f"No student fits {target.board.name}. The smallest that the recipe allows, with an input of "
+        f"{smallest.height}x{smallest.width}, {misfit(smallest)}. Raise the limits, choose a larger board or "
+        "one runtime, or leave [input] and the student's width and encoder to be chosen."
+    )
+
+
+def rough_int8(net: nn.Module, images: Tensor) -> Graph:
+    """Quantised just well enough to be planned."""
+    graph = trace_module(net, images)
+    return to_int8(graph, calibrate(graph, images))
+
+
+def _families(wanted: Architecture) -> Iterator[_Family]:
+    """A recipe that names a block wants it in the encoder too."""
+    encoder = wanted.encoder or ("none" if "block" in wanted.model_fields_set else None)
+    for family in _FAMILIES:
+        if encoder is None or (encoder == "none") == (family.encoder == "none"):
+            yield replace(family, encoder=encoder or family.encoder)
+
+
+def _misfit(design: Design, classes: int, target: Target, ratio: float) -> str | None:
+    """Memory must suffice before pruning, which may happen to leave the largest tensors as they are."""
+    torch.manual_seed(0)
+    net = make_student(design.student, design.channels, classes, load_weights=False)
+    images = torch.rand(2, design.channels, design.height, design.width)
+    torch.optim.swa_utils.update_bn([images], net)  # Gives it ranges like a trained network's.
+    budget = plan(rough_int8(net, images), target)
+    estimate, aim = (
+        round((1 - ratio) * (budget.footprint.instructions_estimate or 0)),
+        instruction_aim(target),
+    )
+    if aim and estimate > aim:
+        return f"would take about {amount(estimate)} instructions"
+    if not fits_memory(budget, target):
+        needs = f"{size(budget.ram_bytes)} of RAM and {size(budget.footprint.flash_bytes)} of flash"
+        return f"is over on memory ({budget.runtime} needs {needs})"
+    return None
