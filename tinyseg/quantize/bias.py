@@ -1,4 +1,4 @@
-"""Correcting each convolution's bias for the typical error that rounding brings to it."""
+"""Correcting each convolution's bias for the mean error that rounding its filters brings."""
 
 from __future__ import annotations
 
@@ -7,40 +7,25 @@ import torch
 from tinyseg.graph import Graph, Node
 from tinyseg.graph.fuse import bias_values, with_weights
 from tinyseg.graph.ops import FILTER_AXIS
-from tinyseg.quantize.layers import ACTIVATIONS
-from tinyseg.quantize.probe import float_module
-from tinyseg.quantize.ranges import Ranges, makes_values
-from tinyseg.quantize.rounding import round_activations
-
-_MOST_VALUES = 2**25
-"""Of the largest activation, over all the images, which go through together."""
-_MEDIAN_PIXELS = 20_000
+from tinyseg.quantize.probe import batch_size, float_module
+from tinyseg.quantize.ranges import Ranges
 
 
 @torch.no_grad()
 def correct_biases(graph: Graph, ranges: Ranges, images: torch.Tensor) -> Graph:
-    """Layer by layer, so that each makes up for what the corrected ones before it leave."""
-    images = images[: max(_MOST_VALUES // max(node.output.size for node in graph.nodes), 1)]
-    module, corrected = float_module(graph, images), dict[Node, list[Node]]()
-    exact = {graph.input: images.permute(0, 2, 3, 1).contiguous()}
-    rounded = dict(exact)
-    for node in graph.nodes:
-        wanted, given = module.compute(node, exact, {}), module.compute(node, rounded, ranges)
-        if node.op in FILTER_AXIS:
-            shift = _typical(wanted - given)
-            given += shift
-            corrected[node] = [
-                with_weights(node, node.inputs[1].values, bias_values(node) + shift.cpu().numpy())
-            ]
-        exact[node.output], given = map(ACTIVATIONS[node.activation], (wanted, given))
-        rounded[node.output] = round_activations(given, ranges[node.output]) if makes_values(node) else given
-        for tensor in graph.last_read_by(node):
-            del exact[tensor], rounded[tensor]
-    return graph.rewrite(corrected.get)
+    """Each layer reads exact inputs. Rounded ones would bring in the error of values that are clipped
+    because they do not matter, and making up for that shifts those that do."""
+    module = float_module(graph, images)
+    shifts = {node: images.new_zeros(node.output.shape[3]) for node in graph.nodes if node.op in FILTER_AXIS}
+    for batch in images.split(batch_size(graph)):
+        values = module.activations(batch)
+        for node, shift in shifts.items():
+            errors = module.compute(node, values, {}) - module.compute(node, values, ranges)
+            shift += errors.mean((1, 2)).sum(0) / len(images)
 
+    def rule(node: Node) -> list[Node] | None:
+        if node not in shifts:
+            return None
+        return [with_weights(node, node.inputs[1].values, bias_values(node) + shifts[node].cpu().numpy())]
 
-def _typical(errors: torch.Tensor) -> torch.Tensor:
-    """The median of each channel. A mean would spread the few errors of clipping over every pixel."""
-    pixels = errors.flatten(0, 2)
-    # An odd step does not keep to the same few columns.
-    return pixels[:: len(pixels) // _MEDIAN_PIXELS | 1].median(0).values
+    return graph.rewrite(rule)
