@@ -162,7 +162,7 @@ def test_a_recipe_is_read_with_a_model_only_when_named(cli, unet_file):
         ("convert unet.tflite --board absent.toml", "Cannot read the board file"),
         ("convert absent.tflite --board stm32h7", "Cannot read the model"),
         ("convert cut.tflite --board stm32h7", "truncated"),
-        ("convert net.onnx --board stm32h7", "int8"),
+        ("convert unet.tflite --board stm32h7 --size big", "HEIGHTxWIDTH"),
         ("convert unet.tflite --board stm32h7 --data absent", "absent"),
         ("convert unet.tflite --board stm32h7 -o cut.tflite/out", "cut.tflite is a file"),
         ("report unet.tflite --board stm32h7 --ram-limit lots", "'lots' is not a size"),

@@ -10,93 +10,17 @@ import timm
 import torch
 from torch import nn
 from torch.nn import functional as F
-from torch_nets import Formula, SmallUNet, settled, unit
+from torch_nets import LAYERS, Formula, SmallUNet, images, settled, then
 
 from tinyseg.errors import GateError, TinysegError
 from tinyseg.graph.check import check_int8
 from tinyseg.graph.oracle import oracle
+from tinyseg.importers import load_model
 from tinyseg.importers.pytorch import import_module, trace_module
 from tinyseg.quantize.calibrate import calibrate
 from tinyseg.quantize.integers import to_int8
 from tinyseg.quantize.module import GraphModule
 from tinyseg.quantize.prepare import prepare
-
-
-def images(height, width):
-    return torch.randint(256, (4, 3, height, width), generator=torch.Generator().manual_seed(0)) / 255
-
-
-def then(*layers):
-    return lambda: Formula(lambda x, rest: rest(x), nn.Sequential(*(layer() for layer in layers)))
-
-
-def formula(function, *layers):
-    return lambda: Formula(function, *(layer() for layer in layers))
-
-
-def up(*arguments, **options):
-    return then(lambda: nn.ConvTranspose2d(8, 4, *arguments, **options), lambda: nn.BatchNorm2d(4), nn.ReLU)
-
-
-def spatial_gate(x, conv):
-    return x * conv(torch.cat([x.mean(1, keepdim=True), x.amax(1, keepdim=True)], 1)).sigmoid()
-
-
-def eca(shape):
-    return lambda x, conv: (
-        x * conv(x.mean((2, 3)).view(len(x), *shape)).sigmoid().view(-1, 8, 1, 1).expand_as(x)
-    )
-
-
-def gelan(x, first, second):
-    parts = list(x.chunk(2, 1))
-    return second(torch.cat([*parts, first(parts[1])], 1))
-
-
-LAYERS = {
-    "strided": then(lambda: unit(8, 8, 3, 2), lambda: unit(8, 16, 1, 2), lambda: unit(16, 16, 5, 2, 16)),
-    "dilated": then(lambda: unit(8, 8, dilation=2), lambda: unit(8, 16, groups=8, dilation=3)),
-    "grouped": then(lambda: unit(8, 8, groups=2), lambda: nn.Conv2d(8, 4, (2, 3), padding="same")),
-    "ghost": formula(lambda x, cheap: torch.cat([x, cheap(x)], 1)[:, :13], lambda: unit(8, 8, groups=8)),
-    "gelan": formula(gelan, lambda: unit(4, 4, activation=nn.SiLU), lambda: unit(12, 8, 1)),
-    "max pools": then(lambda: nn.MaxPool2d(3, 2, 1), lambda: nn.MaxPool2d(2, ceil_mode=True)),
-    "average pools": then(
-        lambda: nn.AvgPool2d(3, 1, 1), lambda: nn.AvgPool2d(3, 1, 1, count_include_pad=False)
-    ),
-    "adaptive pools": formula(lambda x: F.adaptive_avg_pool2d(x, 2) + F.adaptive_max_pool2d(x, 1)),
-    "linear gate": formula(
-        lambda x, fc: x * F.hardsigmoid(fc(F.adaptive_avg_pool2d(x, 1).flatten(1)))[..., None, None],
-        lambda: nn.Linear(8, 8),
-    ),
-    "linear over pixels": formula(
-        lambda x, fc: fc(x.permute(0, 2, 3, 1)).permute(0, 3, 1, 2), lambda: nn.Linear(8, 5)
-    ),
-    "eca 1d": formula(eca((1, 8)), lambda: nn.Conv1d(1, 1, 3, padding=1, bias=False)),
-    "eca 2d": formula(eca((1, 1, 8)), lambda: nn.Conv2d(1, 1, (1, 3), padding=(0, 1))),
-    "spatial gate": formula(spatial_gate, lambda: nn.Conv2d(2, 1, 7, padding=3)),
-    "maxima": formula(lambda x: x * x.amax((2, 3), keepdim=True).sigmoid() + x.max(1, keepdim=True)[0]),
-    "nearest": formula(
-        lambda x: F.interpolate(F.interpolate(x, (17, 23)), scale_factor=2, mode="nearest-exact")
-    ),
-    "bilinear": formula(lambda x: F.interpolate(x, (17, 23), mode="bilinear")),
-    "aligned corners": then(lambda: nn.UpsamplingBilinear2d(scale_factor=2)),
-    "transposed 2": up(2, 2),
-    "transposed 3": up(3, 2, 1, 1),
-    "transposed 4": up(4, 2, 1, groups=2),
-    "pixel shuffle": then(lambda: nn.PixelShuffle(2)),
-    "norm after activation": then(
-        nn.ReLU, lambda: nn.BatchNorm2d(8), lambda: unit(8, 8), lambda: nn.BatchNorm2d(8)
-    ),
-    "activations": then(nn.LeakyReLU, lambda: nn.PReLU(8), nn.Hardswish, nn.ReLU6, nn.Tanh, nn.Hardtanh),
-    "constants": formula(
-        lambda x: (1 - x / 3) * torch.arange(8.0).view(8, 1, 1) - x + torch.linspace(0, 1, 14)
-    ),
-    "sigmoid beside logits": formula(lambda x: torch.cat([x.sigmoid(), x, x], 1)),
-    "softmax": formula(lambda x: x.softmax(1)),
-    "one squeezed channel": formula(lambda x: x[:, 0]),
-    "pad and stride": formula(lambda x: F.pad(x, (1, 2, -1, 0))[..., ::2, 1::2]),
-    "twelve branches": formula(lambda x: torch.cat([x[:, at % 8, None] for at in range(12)], 1)),
-}
 
 
 def check_through_int8(net, inputs, tolerance):
@@ -195,3 +119,34 @@ def test_import_and_quantisation_load_no_converter():
         "sys.exit(bool({'onnx', 'onnxruntime', 'tensorflow'} & set(sys.modules)))"
     )
     assert subprocess.run([sys.executable, "-c", program]).returncode == 0
+
+
+def test_exported_program_with_open_sizes(tmp_path):
+    net, sides = settled(SmallUNet, images(16, 16)), {2: torch.export.Dim.AUTO, 3: torch.export.Dim.AUTO}
+    program = torch.export.export(net, (images(16, 24)[:1],), dynamic_shapes=[sides])
+    torch.export.save(program, tmp_path / "net.pt2")
+    assert load_model(tmp_path / "net.pt2", (32, 48)).graph.output.shape == (1, 32, 48, 3)
+    with pytest.raises(TinysegError, match="Give --size"):
+        load_model(tmp_path / "net.pt2")
+
+
+def test_factory_takes_a_checkpoint_and_runs_no_pickled_code(tmp_path):
+    net = settled(SmallUNet, images(16, 16))
+    torch.save({"state_dict": nn.DataParallel(net).state_dict(), "epoch": 3}, tmp_path / "weights.pt")
+    graph = load_model("torch_nets:SmallUNet", (16, 16), weights=tmp_path / "weights.pt").graph
+    torch.testing.assert_close(GraphModule(graph)(images(16, 16)), net(images(16, 16)), atol=1e-3, rtol=0)
+    torch.save(net, tmp_path / "whole.pt")
+    torch.save(SmallUNet(5).state_dict(), tmp_path / "other.pt")
+    for source, weights, words in (
+        ("torch_nets:SmallUNet", "whole.pt", "not a plain state dict"),
+        ("torch_nets:SmallUNet", "other.pt", "weights of another network"),
+        ("torch_nets:Missing", "weights.pt", "Cannot build"),
+        (tmp_path / "weights.pt", None, "holds weights, and not the network"),
+    ):
+        with pytest.raises(TinysegError, match=words):
+            load_model(source, (16, 16), weights=weights and tmp_path / weights)
+
+
+def test_size_that_the_module_cannot_take_is_a_message():
+    with pytest.raises(TinysegError, match="cannot run on one image of 18x18x3"):
+        load_model(SmallUNet(), (18, 18))

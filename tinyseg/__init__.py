@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from tinyseg.pipeline import (
         convert_model,
         evaluate_model,
+        export_model,
         init_project,
         inspect_data,
         report_model,
@@ -23,6 +24,7 @@ __all__ = [
     "TinysegError",
     "convert_model",
     "evaluate_model",
+    "export_model",
     "format_report",
     "init_project",
     "inspect_data",

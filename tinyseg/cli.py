@@ -21,6 +21,13 @@ app = typer.Typer(
 )
 
 Model = Annotated[Path, Argument(metavar="MODEL", help="A full-int8 .tflite file.")]
+_KINDS = "A .tflite, .onnx, .pt2, .keras or .h5 file, a SavedModel, or package.module:build."
+Size = Annotated[str | None, Option(metavar="HxW", help="The input's size, where the model leaves it open.")]
+ModelOutput = Annotated[
+    str | None,
+    Option(metavar="NAME", help="Which of several outputs, by name or from 0. Default: the first."),
+]
+Weights = Annotated[Path | None, Option(metavar="FILE", help="The state dict for package.module:build.")]
 Board = Annotated[str | None, Option(metavar="B", help="A name from `tinyseg boards`, or a board file.")]
 Recipe = Annotated[Path | None, Option("-c", "--recipe", metavar="RECIPE", help="The recipe to follow.")]
 Runtime = Annotated[Literal["native", "tflm"] | None, Option(help="Default: the recipe's, or else both.")]
@@ -97,13 +104,13 @@ def train(
 @app.command()
 def convert(
     model: Annotated[
-        Path | None, Argument(metavar="[MODEL]", help="A full-int8 .tflite file. Default: train the recipe.")
+        Path | None, Argument(metavar="[MODEL]", help=f"{_KINDS} Default: train the recipe.")
     ] = None,
     board: Board = None,
     recipe: Recipe = None,
     data: Annotated[
         Path | None,
-        Option(metavar="DIR", help="Images for the self-test; without MODEL, the data to train on."),
+        Option(metavar="DIR", help="Images to calibrate and test on, or without MODEL to train on."),
     ] = None,
     out: Annotated[Path | None, Option("-o", "--out", metavar="DIR", help="Default: build/<board>.")] = None,
     runtime: Runtime = None,
@@ -111,6 +118,9 @@ def convert(
     pixels: Pixels = None,
     goal: Goal = None,
     ram_limit: RamLimit = None,
+    size: Size = None,
+    model_output: ModelOutput = None,
+    weights: Weights = None,
     no_build: Annotated[bool, Option("--no-build", help="Write the project, and compile nothing.")] = False,
 ) -> None:
     """Write, link and self-test the firmware for a board."""
@@ -128,6 +138,9 @@ def convert(
         pixels=pixels,
         goal=goal,
         ram_limit=ram_limit,
+        size=size,
+        model_output=model_output,
+        weights=weights,
         build=not no_build,
     )
     if result.picture and result.directory:
@@ -142,7 +155,7 @@ def convert(
 
 @app.command()
 def report(
-    model: Model,
+    model: Annotated[Path, Argument(metavar="MODEL", help=_KINDS)],
     board: Board = None,
     recipe: Recipe = None,
     runtime: Runtime = None,
@@ -150,6 +163,9 @@ def report(
     pixels: Pixels = None,
     goal: Goal = None,
     ram_limit: RamLimit = None,
+    size: Size = None,
+    model_output: ModelOutput = None,
+    weights: Weights = None,
     form: Annotated[Literal["text", "json", "markdown", "html"], Option("--format")] = "text",
 ) -> None:
     """Check a model against a board's memory. Compiles nothing."""
@@ -162,6 +178,9 @@ def report(
         pixels=pixels,
         goal=goal,
         ram_limit=ram_limit,
+        size=size,
+        model_output=model_output,
+        weights=weights,
     )
     print(tinyseg.format_report(result, form), end="")
     result.require_pass()
@@ -208,6 +227,23 @@ def evaluate(
         end="",
     )
     result.require_pass()
+
+
+@app.command()
+def export(
+    model: Model,
+    out: Annotated[Path, Option("-o", "--out", metavar="DIR")] = Path("build/onnx"),
+    data: Annotated[Path | None, Option(metavar="DIR", help="Images on which to compare the masks.")] = None,
+    recipe: Recipe = None,
+) -> None:
+    """Write a model as ONNX: float, int8, and int8 for TensorRT."""
+    for each in tinyseg.export_model(model, out, data=data, recipe=recipe):
+        same = (
+            ""
+            if each.agreement is None
+            else f" It gives the device's class on {each.agreement:.2f}% of pixels."
+        )
+        print(f"Wrote {each.path}, checked in ONNX Runtime.{same}")
 
 
 @app.command()

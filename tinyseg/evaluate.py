@@ -11,6 +11,7 @@ from tinyseg.data import Dataset, Split, open_dataset
 from tinyseg.data.scores import Scores, agreement, score_masks
 from tinyseg.errors import TinysegError
 from tinyseg.graph import Graph
+from tinyseg.graph.load import is_int8, load_int8
 from tinyseg.graph.mask import count_classes, to_mask
 from tinyseg.graph.oracle import oracle
 from tinyseg.graph.pixels import PixelTable, pixel_table
@@ -28,6 +29,7 @@ def evaluate(model: Path | str, data: Path | str, split: str = "test", pixels: s
 
 def read_for_scoring(model: Path, dataset: Dataset) -> Graph:
     graph = read_tflite(model)
+    graph = load_int8(model) if is_int8(graph) else graph
     _check_edges(graph, model)
     if dataset.classes > (classes := count_classes(graph.output)):
         raise TinysegError(

@@ -51,6 +51,22 @@ class Evaluation:
         return {"split": self.split, **scores, **fields, "gates": checks}
 
 
+def agreement_checks(gates: Gates, agreement: float) -> tuple[Check, ...]:
+    """For images without labels, on which no other gate can be evaluated."""
+    limits = gates.model_dump(exclude_none=True)
+    what, why_not = "agreement with the float masks", "--data has no labels for this model"
+    return tuple(
+        _check(
+            gate,
+            limit if isinstance(limit, float) else 0,
+            what,
+            agreement if gate == "min_agreement" else None,
+            why_not,
+        )
+        for gate, limit in limits.items()
+    )
+
+
 def require_known_classes(gates: Gates, names: Sequence[str]) -> None:
     for key in [*(gates.min_class_dice or ()), *(gates.min_class_iou or ())]:
         _class_id(key, names)

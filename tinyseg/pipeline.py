@@ -9,6 +9,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from tinyseg.adopt import UserModel, adopt, needing_train_extra, sketch
 from tinyseg.board import load_board, parse_size
 from tinyseg.data.reading import UnsettledError
 from tinyseg.errors import TinysegError
@@ -27,12 +28,15 @@ from tinyseg.report.summary import Report
 
 if TYPE_CHECKING:
     import numpy as np
+    from torch import nn
 
     from tinyseg.data.summary import Summary
+    from tinyseg.export import Exported
     from tinyseg.gates import Evaluation
     from tinyseg.training import Trained
 
 PICTURE_FILE = "masks.png"
+_EXPORT_IMAGES = 32
 _REPORT_FILES: dict[str, Format] = {"report.json": "json", "report.html": "html"}
 
 
@@ -86,7 +90,7 @@ def evaluate_model(
 
 
 def report_model(
-    model: Path | str,
+    model: Path | str | nn.Module,
     board: Path | str | None = None,
     *,
     recipe: Path | str | None = None,
@@ -95,18 +99,22 @@ def report_model(
     pixels: str | None = None,
     goal: Goal | None = None,
     ram_limit: int | str | None = None,
+    size: str | tuple[int, int] | None = None,
+    model_output: str | None = None,
+    weights: Path | str | None = None,
 ) -> Report:
-    """Plan an int8 model as `convert_model` would, and compile nothing. See `Report.require_pass`."""
+    """Plan a model as `convert_model` would, and compile nothing. See `Report.require_pass`."""
     firmware = load_recipe(recipe).firmware if recipe else Firmware()
     target = _choose_target(firmware, board, runtime, output, goal, ram_limit)
-    graph = load_int8(Path(model))
+    given = UserModel(model, size, model_output, weights)
+    graph, pixels, origin = sketch(given, pixels)
     is_known = pixels is not None or stated_range(graph.input)
     table = pixel_table(graph.input, pixels) if is_known else costliest_table(graph.input)
-    return Report(Path(model).name, _plan(graph, table, target), target=target)
+    return Report(given.name, _plan(graph, table, target), target=target, origin=origin)
 
 
 def convert_model(
-    model: Path | str | None = None,
+    model: Path | str | nn.Module | None = None,
     board: Path | str | None = None,
     *,
     recipe: Path | str | None = None,
@@ -118,35 +126,89 @@ def convert_model(
     goal: Goal | None = None,
     ram_limit: int | str | None = None,
     build: bool = True,
+    size: str | tuple[int, int] | None = None,
+    model_output: str | None = None,
+    weights: Path | str | None = None,
 ) -> Report:
-    """Write the firmware project for an int8 model, or for the one that the recipe trains.
+    """Write the firmware project for a model of any kind, or for the one that the recipe trains.
 
     A runtime that is over budget or fails its self-test shows in the report: see `Report.require_pass`.
     """
-    loaded = _find_recipe(recipe, model)
+    loaded = _find_recipe(recipe, model is not None)
     target = _choose_target(loaded.firmware, board, runtime, output, goal, ram_limit)
     directory = Path(out) if out else Path("build", target.board.name)
-    trained = None if model else _train_for(directory, loaded, Path(data) if data else None, target)
-    path = trained.model if trained else Path(model or "")
-    graph = load_int8(path)
-    sample = trained.sample if trained else _load_sample(data, loaded, graph)
-    budgets = _plan(graph, pixel_table(graph.input, pixels), target)
-    report = Report(path.name, budgets, target=target, directory=directory)
-    if trained:
+    folder = Path(data) if data else None
+    if model is None:
+        from tinyseg.training import train
+
+        _check_directory(directory)
+        trained = train(loaded, folder, target)
+        graph, content, sample = load_int8(trained.model), trained.model.read_bytes(), trained.sample
+        report = Report(trained.model.name, _plan(graph, pixel_table(graph.input, pixels), target))
         report = replace(report, stages=trained.stages, sensitivity=trained.sensitivity)
         report = replace(report, evaluation=trained.evaluation, picture=trained.picture.read_bytes())
-    elif loaded.gates.any_set:
-        report = replace(report, evaluation=_judge(path, loaded, data, "test", pixels))
-    return _deliver(report, directory, path.read_bytes(), pixels, sample, build)
+        return _deliver(replace(report, target=target), directory, content, pixels, sample, build)
+    return _convert_given(
+        UserModel(model, size, model_output, weights), loaded, folder, target, pixels, directory, build
+    )
 
 
-def _find_recipe(recipe: Path | str | None, model: Path | str | None) -> Recipe:
-    if recipe is None and model is None and not Path(RECIPE_NAME).exists():
+def export_model(
+    model: Path | str,
+    out: Path | str = "build/onnx",
+    *,
+    data: Path | str | None = None,
+    recipe: Path | str | None = None,
+) -> tuple[Exported, ...]:
+    """Write an int8 model that tinyseg quantised as ONNX, in float and in int8."""
+    from tinyseg.data.cache import file_digest
+    from tinyseg.results import Shelf
+    from tinyseg.source import explaining_files, open_source_samples
+
+    shape, loaded = load_int8(Path(model)).input.hwc, _find_recipe(recipe, not Path(RECIPE_NAME).exists())
+    twin = Shelf.of(loaded, file_digest(Path(model))).float_model if loaded.file else None
+    samples = open_source_samples(_recipe_for_data(recipe, data), Path(data)) if data else None
+    with needing_train_extra(), explaining_files(loaded):
+        from tinyseg.export import export_models
+
+        images = samples.images(*shape, _EXPORT_IMAGES) if samples else None
+        return export_models(twin if twin and twin.exists() else None, Path(model), Path(out), images)
+
+
+def _convert_given(
+    model: UserModel,
+    recipe: Recipe,
+    data: Path | None,
+    target: Target,
+    pixels: str | None,
+    directory: Path,
+    build: bool,
+) -> Report:
+    from tinyseg.source import open_source_samples
+
+    def fits(graph: Graph) -> bool:
+        report = Report(model.name, _plan(graph, pixel_table(graph.input, None), target), target=target)
+        return report.fits and all(check.passed is not False for check in report.checks)
+
+    samples = open_source_samples(recipe, data) if data else None
+    adopted = adopt(model, recipe, samples, pixels, fits, target.options.output == "mask")
+    graph, evaluation = adopted.graph, adopted.evaluation
+    budgets = _plan(graph, pixel_table(graph.input, adopted.pixels), target)
+    if recipe.gates.any_set and not adopted.sensitivity:
+        evaluation = _judge(Path(str(model.source)), recipe, data, "test", adopted.pixels)
+    report = Report(model.name, budgets, target=target, origin=adopted.origin)
+    report = replace(report, sensitivity=adopted.sensitivity, evaluation=evaluation)
+    sample = samples.test_image(*graph.input.hwc) if samples else None
+    return _deliver(report, directory, adopted.content, adopted.pixels, sample, build)
+
+
+def _find_recipe(recipe: Path | str | None, has_model: bool) -> Recipe:
+    if recipe is None and not has_model and not Path(RECIPE_NAME).exists():
         raise TinysegError(
-            f"There is no MODEL, and no {RECIPE_NAME} here. Give an int8 .tflite file, "
+            f"There is no MODEL, and no {RECIPE_NAME} here. Give a model file, "
             "or write a recipe with `tinyseg init --data DIR`."
         )
-    return load_recipe(recipe or RECIPE_NAME) if recipe or not model else Recipe()
+    return load_recipe(recipe or RECIPE_NAME) if recipe or not has_model else Recipe()
 
 
 def _recipe_for_data(recipe: Path | str | None, data: Path | str | None) -> Recipe:
@@ -199,20 +261,13 @@ def _choose_target(
     return Target(load_board(board), (runtime,) if runtime else RUNTIMES, options, *limits)
 
 
-def _train_for(directory: Path, recipe: Recipe, data: Path | None, target: Target) -> Trained:
+def _check_directory(directory: Path) -> None:
+    """Before the long work, and not after it."""
     from tinyseg.emit.folder import check_earlier_files, check_folder
     from tinyseg.emit.project import TOP_FILES
-    from tinyseg.training import train
 
     check_folder(directory, dict.fromkeys([*TOP_FILES, *_REPORT_FILES, PICTURE_FILE]))
     check_earlier_files(directory)
-    return train(recipe, data, target)
-
-
-def _load_sample(data: Path | str | None, recipe: Recipe, graph: Graph) -> np.ndarray | None:
-    from tinyseg.source import open_source_samples
-
-    return open_source_samples(recipe, Path(data)).test_image(*graph.input.hwc) if data else None
 
 
 def _plan(graph: Graph, table: PixelTable | None, target: Target) -> tuple[Budget, ...]:
@@ -229,6 +284,7 @@ def _deliver(
     from tinyseg.emit.project import MODEL_FILE, render_project
     from tinyseg.target.selftest import check_project
 
+    report = replace(report, directory=directory)
     files = {MODEL_FILE: model, **({PICTURE_FILE: report.picture} if report.picture else {})}
     if fitting := [budget for budget in report.budgets if budget.fits]:
         project = render_project(fitting, pixels, sample)

@@ -43,3 +43,10 @@ def gives_probabilities(graph: Graph) -> bool:
     while node and node.op in OPERATORS and OPERATORS[node.op].output_range == "shared":
         node = graph.producers.get(data_inputs(node)[0])
     return node is not None and node.op in ("LOGISTIC", "SOFTMAX")
+
+
+def float_masks(graph: Graph, outputs: np.ndarray) -> np.ndarray:
+    """Class ids from a batch of the graph's NHWC outputs as real numbers."""
+    if outputs.shape[3] == 1:
+        return (outputs[..., 0] > 0.5 * gives_probabilities(graph)).astype(np.uint8)
+    return outputs.argmax(axis=3).astype(np.uint8)

@@ -149,3 +149,9 @@ class Graph:
 
         nodes = tuple(replace(n, inputs=swap(n.inputs), outputs=swap(n.outputs)) for n in self.nodes)
         return Graph(nodes, *swap((self.input, self.output)))
+
+    def without(self, copies: Mapping[Tensor, Tensor]) -> Graph:
+        """Drop the nodes that make the keys of `copies`. Their readers take the values instead."""
+        nodes = tuple(node for node in self.nodes if node.output not in copies)
+        graph = Graph(nodes, self.input, self.output).substitute(copies)
+        return graph.ending_at(graph.output)

@@ -84,6 +84,11 @@ def data_inputs(node: Node) -> tuple[Tensor, ...]:
     return node.inputs if position is None else node.inputs[position : position + 1]
 
 
+def operands(node: Node) -> tuple[Tensor, ...]:
+    """The data inputs, and PReLU's slopes, which broadcast as they do."""
+    return node.inputs if node.op == "PRELU" else data_inputs(node)
+
+
 def conv_bias(node: Node) -> Tensor | None:
     return node.inputs[-1] if len(node.inputs) > 2 + (node.op == "TRANSPOSE_CONV") else None
 
@@ -94,6 +99,36 @@ def leading_padding(padding: str, size: int, window: int, stride: int) -> int:
         return 0
     outputs = -(-size // stride)
     return max((outputs - 1) * stride + window - size, 0) // 2
+
+
+def strides(node: Node) -> list[int]:
+    return [node.options["stride_h"], node.options["stride_w"]]
+
+
+def conv_window(conv: Node) -> list[int]:
+    """The height and width that a filter reaches over, with its dilation."""
+    dilations = (conv.options[f"dilation_{name}_factor"] for name in "hw")
+    return [(taps - 1) * step + 1 for taps, step in zip(conv.inputs[1].shape[1:3], dilations, strict=True)]
+
+
+def window_margins(node: Node, window: list[int]) -> list[tuple[int, int]]:
+    """The padding before and after the height and the width of a convolution's or a pooling's input."""
+    margins = []
+    for axis, (taps, stride) in enumerate(zip(window, strides(node), strict=True)):
+        size, outputs = node.inputs[0].hwc[axis], node.output.hwc[axis]
+        before = leading_padding(node.options["padding"], size, taps, stride)
+        margins.append((before, max((outputs - 1) * stride + taps - size - before, 0)))
+    return margins
+
+
+def transposed_margins(conv: Node) -> list[tuple[int, int]]:
+    """What a transposed convolution adds around all that its taps reach. Negative where it crops."""
+    margins = []
+    for axis, stride in enumerate(strides(conv), 1):
+        size, taps = conv.output.shape[axis], conv.inputs[1].shape[axis]
+        cut = leading_padding(conv.options["padding"], size, taps, stride)
+        margins.append((-cut, size + cut - (conv.inputs[2].shape[axis] - 1) * stride - taps))
+    return margins
 
 
 def nearest_sources(node: Node, axis: int) -> np.ndarray:

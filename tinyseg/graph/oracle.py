@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from importlib.util import find_spec
+from typing import Any
 
 import numpy as np
 
@@ -41,13 +42,22 @@ def tflite_micro_interpreter(graph: Graph) -> Interpreter:
     return run
 
 
-def litert_interpreter(graph: Graph) -> Interpreter:
-    """LiteRT's reference kernels. Its default, XNNPACK, differs from the device by many steps."""
+def open_litert(content: bytes, is_float: bool, keep_tensors: bool = False) -> Any:
+    """Integers need LiteRT's reference kernels: its default, XNNPACK, is many steps off the device."""
     from ai_edge_litert import interpreter as litert
 
-    interpreter = litert.Interpreter(
-        model_content=serialize_tflite(graph), experimental_op_resolver_type=litert.OpResolverType.BUILTIN_REF
+    kernels = litert.OpResolverType
+    return litert.Interpreter(
+        model_content=content,
+        experimental_op_resolver_type=kernels.BUILTIN_WITHOUT_DEFAULT_DELEGATES
+        if is_float
+        else kernels.BUILTIN_REF,
+        experimental_preserve_all_tensors=keep_tensors,
     )
+
+
+def litert_interpreter(graph: Graph) -> Interpreter:
+    interpreter = open_litert(serialize_tflite(graph), graph.input.dtype == "float32")
     interpreter.allocate_tensors()
 
     def run(tensor: np.ndarray) -> np.ndarray:

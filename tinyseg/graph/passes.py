@@ -3,14 +3,26 @@
 from __future__ import annotations
 
 from collections import Counter
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
 
-from tinyseg.graph.fuse import affine_to_depthwise, fold_scaling_into_readers, fuse_into_producers
+from tinyseg.graph.fuse import affine_to_depthwise, fuse_into_producers
 from tinyseg.graph.legalize import split_wide_concatenations
 from tinyseg.graph.model import Graph, Node, Quantization, Tensor, constant
+from tinyseg.graph.normalization import fold_input_scaling
 from tinyseg.graph.ops import OPERATORS, data_inputs, leading_padding
+
+_ARITHMETIC: dict[str, Callable[..., np.ndarray]] = {
+    "ADD": np.add,
+    "SUB": np.subtract,
+    "MUL": np.multiply,
+    "NONE": np.asarray,
+    "RELU": lambda values: values.clip(0),
+    "RELU6": lambda values: values.clip(0, 6),
+    "RELU_N1_TO_1": lambda values: values.clip(-1, 1),
+}
 
 
 def simplify(graph: Graph) -> Graph:
@@ -18,10 +30,11 @@ def simplify(graph: Graph) -> Graph:
     for step in (
         grouped_conv_to_depthwise,
         fold_pad_into_conv,
+        recognize_hard_swish,
         fuse_into_producers,
         affine_to_depthwise,
         fuse_into_producers,
-        fold_scaling_into_readers,
+        fold_input_scaling,
         replace_lone_relu6,
         separate_fixed_ranges,
         split_wide_concatenations,
@@ -40,7 +53,8 @@ def grouped_conv_to_depthwise(graph: Graph) -> Graph:
         channels = source.shape[3]
         if channels == 1 or filters.shape[3] != 1:
             return None
-        weights = constant(filters.name, filters.values.transpose(3, 1, 2, 0).copy())
+        ranges = filters.quantization and replace(filters.quantization, axis=3)
+        weights = constant(filters.name, filters.values.transpose(3, 1, 2, 0).copy(), ranges)
         options = {key: value for key, value in node.options.items() if key != "quantized_bias_type"}
         options["depth_multiplier"] = filters.shape[0] // channels
         return [Node("DEPTHWISE_CONV_2D", (source, weights, *bias), node.outputs, options)]
@@ -74,6 +88,33 @@ def _pads_as_same(pad: Node, conv: Node) -> bool:
     return not amounts[[0, 3]].any()
 
 
+def recognize_hard_swish(graph: Graph) -> Graph:
+    """However it is spelt: chains of arithmetic on one tensor are evaluated, and compared with it."""
+    points = np.linspace(-8, 8, 33, dtype=np.float32)
+    swish = points * np.clip(points + 3, 0, 6) / 6
+    # Tensors that are a function of an earlier one: that one, and the function's values at the points.
+    functions: dict[Tensor, tuple[Tensor, np.ndarray]] = {}
+
+    def rule(node: Node) -> list[Node] | None:
+        known = [functions.get(t, (t, points)) if t.data is None else (None, t.data) for t in node.inputs]
+        roots = {root for root, _ in known if root}
+        if (
+            node.op not in _ARITHMETIC
+            or len(roots) > 1
+            or any(t.size > 1 for t in node.inputs if t.data is not None)
+        ):
+            return None
+        values = _ARITHMETIC[node.op](*(each.ravel() for _, each in known))
+        root, values = functions[node.output] = roots.pop(), _ARITHMETIC[node.activation](values)
+        gain = values[-1] / swish[-1]
+        if not gain or not np.allclose(values / gain, swish, atol=1e-3):
+            return None
+        whole = Node("HARD_SWISH", (root,), (replace(node.output),))
+        return [whole, copy_of(whole.output, node.output, gain=1.0 if abs(gain - 1) < 1e-5 else gain)]
+
+    return graph.rewrite(rule)
+
+
 def replace_lone_relu6(graph: Graph) -> Graph:
     """TFLite Micro's RELU6 does not requantise. A product with 1 does, and takes it as its activation."""
     return graph.rewrite(lambda n: [copy_of(n.inputs[0], n.output, "RELU6")] if n.op == "RELU6" else None)
@@ -97,10 +138,10 @@ def separate_fixed_ranges(graph: Graph) -> Graph:
     return graph.rewrite(rule)
 
 
-def copy_of(source: Tensor, output: Tensor, activation: str = "NONE") -> Node:
+def copy_of(source: Tensor, output: Tensor, activation: str = "NONE", gain: float = 1.0) -> Node:
     """The same values, in a tensor that can have another range."""
-    one = constant(f"{output.name}/one", np.ones((1, 1, 1, 1), np.float32))
-    return Node("MUL", (source, one), (output,), {"fused_activation_function": activation})
+    factor = constant(f"{output.name}/factor", np.full((1, 1, 1, 1), gain, np.float32))
+    return Node("MUL", (source, factor), (output,), {"fused_activation_function": activation})
 
 
 def name_layers(graph: Graph) -> Graph:

@@ -19,8 +19,8 @@ _RANGES: dict[str, Normalization] = {
     "raw": ((0.0,), (1 / 255,)),
 }
 _NAMED = {**_RANGES, "imagenet": ((0.485, 0.456, 0.406), (0.229, 0.224, 0.225))}
-_BGR = "-bgr"
-_CHOICES = (
+BGR = "-bgr"
+CHOICES = (
     "unit (0 to 1), signed (-1 to 1), raw (0 to 255), imagenet, or MEAN/DEVIATION on the 0 to 1 scale "
     "(0.4,0.5,0.6/0.2,0.2,0.2), each also with -bgr at the end; or none, to fill the int8 tensor yourself"
 )
@@ -52,20 +52,38 @@ def pixel_table(tensor: Tensor, pixels: str | None) -> PixelTable | None:
         low, high = (tensor.scale * (stored - tensor.zero_point) for stored in (-128, 127))
         raise TinysegError(
             f"The model's input spans {low:.3g} to {high:.3g}, which does not say how it wants its pixels. "
-            f"Give --pixels: {_CHOICES}."
+            f"Give --pixels: {CHOICES}."
         )
     if choice == "none":
         return None
-    name, channels = choice.removesuffix(_BGR), tensor.hwc[2]
+    channels = tensor.hwc[2]
+    (normalization, is_bgr), table = pixel_scaling(choice, channels), PixelTable.centred(channels)
+    is_stated = choice.removesuffix(BGR) == stated_range(tensor)
+    values = table.values if is_stated else _quantize(tensor, normalization)
+    return PixelTable(values, table.sources[::-1] if is_bgr else table.sources)
+
+
+def pixel_scaling(pixels: str, channels: int) -> tuple[Normalization, bool]:
+    """What `--pixels` means: a normalisation, in the model's order of channels, and whether that is BGR."""
+    choice = pixels.strip().lower()
+    name, is_bgr = choice.removesuffix(BGR), choice.endswith(BGR)
     normalization = _NAMED.get(name) or _parse_normalization(name, choice)
-    wanted = {3 if choice.endswith(_BGR) else 1, *map(len, normalization)} - {1, channels}
-    if wanted:
+    if wanted := {3 if is_bgr else 1, *map(len, normalization)} - {1, channels}:
         raise TinysegError(
             f"--pixels {choice} is for {max(wanted)} channels, and the model's input has {channels}."
         )
-    table = PixelTable.centred(channels)
-    values = table.values if name == stated_range(tensor) else _quantize(tensor, normalization)
-    return PixelTable(values, table.sources[::-1] if choice.endswith(_BGR) else table.sources)
+    return normalization, is_bgr
+
+
+def scale_pixels(images: np.ndarray, pixels: str) -> np.ndarray:
+    """A float model's input for uint8 RGB or grey images, whose last axis is their channels."""
+    (mean, deviation), is_bgr = pixel_scaling(pixels, images.shape[-1])
+    return ((images[..., :: -1 if is_bgr else 1] / 255 - mean) / deviation).astype(np.float32)
+
+
+def named_scalings(channels: int) -> list[str]:
+    """Those in RGB order that suit a model with this many channels."""
+    return [name for name, (mean, _) in _NAMED.items() if len(mean) in (1, channels)]
 
 
 def costliest_table(tensor: Tensor) -> PixelTable:
@@ -99,7 +117,7 @@ def _parse_normalization(text: str, choice: str) -> Normalization:
     try:
         mean, deviation = (tuple(map(float, half.split(","))) for half in text.split("/"))
     except ValueError as error:
-        raise TinysegError(f"--pixels {choice} is not known. Give {_CHOICES}.") from error
+        raise TinysegError(f"--pixels {choice} is not known. Give {CHOICES}.") from error
     if not all(0 <= value <= 1 for value in mean) or not all(0 < value < math.inf for value in deviation):
         raise TinysegError(
             f"--pixels {choice}: means run from 0 to 1 and deviations are above 0. "

@@ -19,13 +19,14 @@ _REPLACEMENTS = {
     "gelu|mish|erf|softplus": "use Hardswish or ReLU",
     "^(s|c)?elu": "use ReLU or LeakyReLU",
     "norm|rsqrt|sqrt|squareddifference|^var|^std": "use batch norm, which folds into the convolution",
-    "reflect|replication|mirrorpad": "pad with zeros",
+    "reflect|replication|mirrorpad|^pad .[ew]": "pad with zeros",
     "cubic|bilinear2daa": "resize by bilinear or nearest interpolation",
     "unpool|maxpool2dwithindices": "enlarge by a resize or a transposed convolution",
     "logsoftmax|argmax|^(gt|ge|greater)$": "return the scores, and tinyseg takes the arg-max",
     "matmul|bmm|attention|einsum": "use squeeze-and-excite, ECA or CBAM for attention",
     "gridsampl|deform": "use a plain convolution and a resize",
     "transpose|view": "keep the axes as they are, and mix channels with a 1x1 convolution",
+    "integer|qlinear|dynamicquantize": "give the float or the QDQ file",
     "dropout|bernoulli|rand": "export the model in eval mode",
 }
 

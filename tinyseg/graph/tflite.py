@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 import struct
 from collections.abc import Mapping
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -29,37 +30,75 @@ _TYPE_NAMES = _names(schema.TensorType)
 _ENUMERATIONS = {"padding": schema.Padding, "fused_activation_function": schema.ActivationFunctionType}
 
 
+@dataclass(frozen=True, eq=False)
+class TfliteFile:
+    """A file's main subgraph. Operators outside the table are kept, for passes or refusal."""
+
+    name: str
+    content: bytes
+    tensors: tuple[Tensor, ...]
+    """In the file's order."""
+    nodes: tuple[Node, ...]
+    input: Tensor
+    input_signature: tuple[int | None, ...]
+    """The input's shape, with None for an axis that is left open."""
+    outputs: Mapping[str, Tensor]
+
+    def graph(self, output: Tensor | None = None) -> Graph:
+        """Of the first output, unless another is given."""
+        output = output or next(iter(self.outputs.values()))
+        return Graph(self.nodes, self.input, output).ending_at(output)
+
+
 def read_tflite(path: Path) -> Graph:
+    return open_tflite(path).graph()
+
+
+def parse_tflite(content: bytes, name: str = "The model") -> Graph:
+    return unpack_tflite(content, name).graph()
+
+
+def open_tflite(path: Path) -> TfliteFile:
     try:
         content = path.read_bytes()
     except OSError as error:
         raise TinysegError(f"Cannot read the model {path}: {error.strerror}.") from error
-    return parse_tflite(content, str(path))
+    return unpack_tflite(content, str(path))
 
 
-def parse_tflite(content: bytes, name: str = "The model") -> Graph:
-    """The graph of the first output. Operators outside the table are kept, for passes or refusal."""
+def unpack_tflite(content: bytes, name: str) -> TfliteFile:
     if content[4:8] != _IDENTIFIER:
         raise TinysegError(f"{name} is not a TFLite model. Give a .tflite file.")
     try:
-        return _graph(schema.ModelT.InitFromPackedBuf(content, 0), name)
+        return _unpack(content, name)
     except (struct.error, AttributeError, LookupError, TypeError, ValueError) as error:
         raise TinysegError(f"{name} is truncated or damaged. Copy or export it again.") from error
 
 
-def _graph(model: Any, name: str) -> Graph:
+def _unpack(content: bytes, name: str) -> TfliteFile:
+    model = schema.ModelT.InitFromPackedBuf(content, 0)
     main = model.subgraphs[0]
     if len(main.inputs) != 1:
         raise TinysegError(f"{name} has {len(main.inputs)} inputs. Export it with one: the image.")
     tensors = [_tensor(tensor, model.buffers[tensor.buffer].data) for tensor in main.tensors]
     nodes = [_node(op, model.operatorCodes[op.opcodeIndex], tensors) for op in main.operators or []]
-    known = {tensors[main.inputs[0]], *(tensor for tensor in tensors if tensor.data is not None)}
+    source, signature = tensors[main.inputs[0]], main.tensors[main.inputs[0]].shapeSignature
+    known = {source, *(tensor for tensor in tensors if tensor.data is not None)}
     for node in nodes:
         if not known.issuperset(node.inputs):
             raise ValueError(f"{node.name} reads a tensor that nothing has written")
         known.update(node.outputs)
-    graph = Graph(tuple(nodes), tensors[main.inputs[0]], tensors[main.outputs[0]])
-    return graph.ending_at(graph.output)
+    sides = source.shape if signature is None else signature.tolist()
+    # The signature has the model's own names for its outputs.
+    listed = (output for each in (model.signatureDefs or [])[:1] for output in each.outputs)
+    names = {output.tensorIndex: output.name.decode(errors="replace") for output in listed}
+    outputs = {
+        names.get(index) or tensors[index].name or str(index): tensors[index] for index in main.outputs
+    }
+    if not outputs:
+        raise ValueError("no output")
+    open_sides = tuple(side if side > 0 else None for side in sides)
+    return TfliteFile(name, content, tuple(tensors), tuple(nodes), source, open_sides, outputs)
 
 
 def _tensor(tensor: Any, buffer: np.ndarray | None) -> Tensor:

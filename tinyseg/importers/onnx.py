@@ -2,55 +2,110 @@
 
 from __future__ import annotations
 
-import os
-import subprocess
-import sys
-import sysconfig
 import tempfile
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
+import onnx
 import onnxruntime
-from rich.text import Text
+from google.protobuf.message import DecodeError
 
-from tinyseg.errors import TinysegError
+from tinyseg.errors import GateError, TinysegError
 from tinyseg.graph import Graph
-from tinyseg.graph.passes import name_layers, simplify
-from tinyseg.graph.tflite import read_tflite
-from tinyseg.importers.compare import require_match
+from tinyseg.graph.edges import choose_output, fix_size, is_channels_first
+from tinyseg.graph.freeze import FrozenModel
+from tinyseg.graph.supported import refuse_layers
+from tinyseg.graph.tflite import open_tflite
+from tinyseg.importers.compare import as_nhwc, require_match
+from tinyseg.importers.imported import Imported
+from tinyseg.importers.onnx_graph import keep_output, strip_rounding, unsupported_layers
+from tinyseg.importers.samples import Request
+from tinyseg.importers.tflite import tidy
+from tinyseg.importers.worker import run_worker
+
+_ADVICE = (
+    "onnx2tf can mistake a layout where a tensor has as many channels as rows or columns. Try another "
+    "size, or give the PyTorch model itself, as a .pt2 file."
+)
+_RECALIBRATED = "The file's own int8 ranges cannot pass through onnx2tf, so the model is calibrated afresh."
+_QDQ_TOLERANCE = 0.25
+_QUIET = 4
 
 
-def import_onnx(model: bytes, samples: np.ndarray) -> Graph:
-    """The simplified float graph of an NCHW model, checked on `samples`: its float inputs, as NHWC."""
-    graph = name_layers(simplify(convert_onnx(model)))
-    check_against_onnx(graph, model, samples)
-    return graph
+def import_onnx(path: Path, request: Request) -> Imported:
+    model = _read(path)
+    keep_output(model, choose_output([output.name for output in model.graph.output], request.output))
+    hwc, is_nchw = _fix_input(model, request.size)
+    original, is_rounded = model.SerializeToString(), strip_rounding(model)
+    refuse_layers(unsupported_layers(model))
+    content, inputs = model.SerializeToString(), request.inputs(hwc)
+    outputs = [as_nhwc(results[0], is_nchw) for results in run_onnx(content, inputs, is_nchw)]
+    if is_rounded:
+        _require_near(outputs, [as_nhwc(each[0], is_nchw) for each in run_onnx(original, inputs, is_nchw)])
+    imported = tidy(convert_onnx(content, is_nchw))
+    require_match(imported, inputs, outputs, _ADVICE)
+    return replace(imported, notes=(_RECALIBRATED,) * is_rounded)
 
 
-def convert_onnx(model: bytes) -> Graph:
-    """In a process of its own, since onnx2tf litters its folder and TensorFlow floods the terminal."""
-    # onnx2tf looks for onnxsim on the PATH, and the environment that holds both may not be activated.
-    path = os.pathsep.join([sysconfig.get_path("scripts"), *os.get_exec_path()])
-    with tempfile.TemporaryDirectory() as folder:
-        Path(folder, "model.onnx").write_bytes(model)
-        result = subprocess.run(
-            [sys.executable, "-P", Path(__file__).with_name("run_onnx2tf.py")],
-            cwd=folder,
-            env=os.environ | {"PATH": path, "CUDA_VISIBLE_DEVICES": "-1"},
-            stdout=subprocess.PIPE,
-            stderr=subprocess.STDOUT,
-            errors="replace",
+def _require_near(outputs: list[np.ndarray], rounded: list[np.ndarray]) -> None:
+    """One input must do, since the ranges clip those in a scaling that the model does not expect."""
+    pairs = zip(outputs, rounded, strict=True)
+    if not any(np.abs(own - other).mean() <= _QDQ_TOLERANCE * np.abs(other).mean() for own, other in pairs):
+        raise GateError(
+            "Without QuantizeLinear the model gives other results. Give --pixels, or the float file."
         )
-        if result.returncode:
-            ending = "\n".join(Text.from_ansi(result.stdout).plain.strip().splitlines()[-5:])
-            raise TinysegError(f"onnx2tf cannot convert the model. Its last words:\n{ending}")
-        return read_tflite(Path(folder, "model_float32.tflite"))
 
 
-def check_against_onnx(graph: Graph, model: bytes, samples: np.ndarray) -> None:
-    """onnx2tf guesses each tensor's layout, and can guess wrong without an error."""
-    session = onnxruntime.InferenceSession(model, providers=["CPUExecutionProvider"])
-    name = session.get_inputs()[0].name
-    outputs = (session.run(None, {name: each.transpose(0, 3, 1, 2)})[0] for each in samples[:, None])
-    advice = "onnx2tf can mistake a layout where a tensor has as many channels as rows: try another size."
-    require_match(graph, samples, (output.transpose(0, 2, 3, 1) for output in outputs), advice)
+def run_onnx(model: bytes, inputs: np.ndarray, is_nchw: bool = True) -> list[list[np.ndarray]]:
+    """The outputs for each of the NHWC inputs."""
+    options = onnxruntime.SessionOptions()
+    options.log_severity_level = _QUIET
+    try:
+        session = onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
+        batches = (inputs.transpose(0, 3, 1, 2) if is_nchw else inputs)[:, None]
+        return [session.run(None, {session.get_inputs()[0].name: batch}) for batch in batches]
+    except Exception as error:  # ONNX Runtime's own share no narrower class.
+        raise TinysegError(
+            f"ONNX Runtime cannot run the model on one image of {inputs.shape[1]}x{inputs.shape[2]}: "
+            f"{str(error).strip()[-300:]}\nExport it in float32, with a batch of 1 and a size that it fits."
+        ) from error
+
+
+def convert_onnx(model: bytes, is_nchw: bool = True) -> Graph:
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        (folder / ("nchw.onnx" if is_nchw else "nhwc.onnx")).write_bytes(model)
+        run_worker("run_onnx2tf", folder, "onnx2tf cannot convert the model. A .pt2 file needs no converter.")
+        return FrozenModel(open_tflite(next(folder.glob("*_float32.tflite")))).graph()
+
+
+def _read(path: Path) -> onnx.ModelProto:
+    try:
+        model = onnx.load(path)
+    except (OSError, DecodeError, onnx.checker.ValidationError) as error:
+        raise TinysegError(
+            f"Cannot read {path} as ONNX: {error}\nExport it again, and keep any .data file beside it."
+        ) from error
+    if not model.graph.node:
+        raise TinysegError(f"{path} holds no layers. Export it again.")
+    return model
+
+
+def _fix_input(model: onnx.ModelProto, size: tuple[int, int] | None) -> tuple[tuple[int, int, int], bool]:
+    """Sets every axis of the input. Gives its height, width and channels, and whether it is NCHW."""
+    constants = {tensor.name for tensor in model.graph.initializer}
+    inputs = [each for each in model.graph.input if each.name not in constants]
+    if len(inputs) != 1:
+        raise TinysegError(f"The model has {len(inputs)} inputs. Export it with one: the image.")
+    axes = inputs[0].type.tensor_type.shape.dim
+    own = [axis.dim_value if axis.dim_value > 0 else None for axis in axes]
+    is_nchw = is_channels_first(own) or own[3] is None
+    channels = own[1 if is_nchw else 3] or 3
+    height, width = fix_size(own[2:] if is_nchw else own[1:3], size)
+    for axis, side in zip(
+        axes, (1, channels, height, width) if is_nchw else (1, height, width, channels), strict=True
+    ):
+        axis.dim_value = side
+    del model.graph.value_info[:]
+    return (height, width, channels), is_nchw

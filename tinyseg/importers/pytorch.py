@@ -12,12 +12,13 @@ from torch import Tensor, nn
 from torch.utils._pytree import tree_leaves
 
 from tinyseg.graph import Graph
+from tinyseg.graph.edges import choose_output
 from tinyseg.graph.passes import simplify
 from tinyseg.graph.supported import check_float
 from tinyseg.importers.aten import Recorder
 from tinyseg.importers.aten.recorder import to_nhwc, with_channels
 from tinyseg.importers.compare import require_match
-from tinyseg.importers.outputs import choose_output
+from tinyseg.importers.imported import Imported
 
 
 def import_module(net: nn.Module, samples: Tensor, output: str | None = None) -> Graph:
@@ -29,7 +30,7 @@ def import_module(net: nn.Module, samples: Tensor, output: str | None = None) ->
         ]
     advice = "Look for a layer that writes into a slice in place, is random, or resizes by a fraction."
     wanted = (to_nhwc(with_channels(result)).numpy() for result in results)
-    require_match(graph, samples.permute(0, 2, 3, 1).numpy(), wanted, advice)
+    require_match(Imported(graph), samples.permute(0, 2, 3, 1).numpy(), wanted, advice)
     return graph
 
 

@@ -1,9 +1,11 @@
-"""Run as a program in a scratch folder: converts model.onnx there to model_float32.tflite."""
+"""Run as a program in a scratch folder: converts nchw.onnx or nhwc.onnx there to a float32 .tflite."""
 
 import sys
 import types
+from pathlib import Path
 
 import numpy as np
+import onnx
 
 
 def main() -> None:
@@ -13,9 +15,22 @@ def main() -> None:
     # OpenCV needs libGL, which servers lack, and onnx2tf uses it only for an operator that decodes JPEG.
     sys.modules["cv2"] = types.ModuleType("cv2")
     import onnx2tf
+    from onnx2tf.ops import Resize
 
+    # Above opset 17 it ignores how a resize places its samples, though the attribute means what it did.
+    make_resize = Resize.make_node
+    Resize.make_node = lambda **given: make_resize(**given | {"opset": min(given["opset"], 17)})
+
+    (file,) = Path().glob("*.onnx")
+    kept = [onnx.load(file).graph.input[0].name] if file.stem == "nhwc" else None
     # Asking for signatures makes it rename the nodes whose names TensorFlow would refuse.
-    onnx2tf.convert("model.onnx", output_folder_path=".", output_signaturedefs=True, verbosity="error")
+    onnx2tf.convert(
+        str(file),
+        output_folder_path=".",
+        output_signaturedefs=True,
+        keep_shape_absolutely_input_names=kept,
+        verbosity="error",
+    )
 
 
 if __name__ == "__main__":

@@ -8,6 +8,7 @@ import numpy as np
 import torch
 
 from tinyseg.graph import Graph, Node, Quantization, Tensor, constant
+from tinyseg.graph.lower import dequantized
 from tinyseg.graph.ops import FILTER_AXIS, conv_bias, data_inputs
 from tinyseg.quantize.ranges import Ranges, stored_operand
 from tinyseg.quantize.rounding import filter_scales
@@ -17,6 +18,19 @@ def to_int8(graph: Graph, ranges: Ranges) -> Graph:
     """Activations take `ranges` as they are. Weights are symmetric by channel, and biases are int32."""
     activations = {old: replace(old, dtype="int8", quantization=new) for old, new in ranges.items()}
     return graph.substitute(activations).rewrite(_round_constants)
+
+
+def to_float(graph: Graph) -> tuple[Graph, Ranges]:
+    """The way back: the float graph with the rounded weights, and the ranges."""
+    activations = {t: t.quantization for t in graph.tensors if t.data is None and t.quantization}
+    floats = {tensor: replace(tensor, dtype="float32", quantization=None) for tensor in activations}
+    constants = {t: dequantized(t) for t in graph.tensors if t.data is not None and t.quantization}
+    return graph.substitute(floats | constants), {floats[t]: each for t, each in activations.items()}
+
+
+def channel_scales(conv: Node, input_scale: float) -> np.ndarray:
+    weights = (torch.tensor(tensor.values) for tensor in (conv.inputs[1], conv_bias(conv)) if tensor)
+    return filter_scales(conv, input_scale, *weights).numpy()
 
 
 def _round_constants(node: Node) -> list[Node]:
@@ -31,8 +45,7 @@ def _round_constants(node: Node) -> list[Node]:
 
 def _round_weights(node: Node) -> dict[Tensor, Tensor]:
     (source,), filters, bias = data_inputs(node), node.inputs[1], conv_bias(node)
-    weights = (torch.tensor(tensor.values) for tensor in (filters, bias) if tensor)
-    scales = filter_scales(node, source.scale, *weights).numpy()
+    scales = channel_scales(node, source.scale)
     stored = {filters: _stored(f"{node.name}/weights", filters, scales, "int8", FILTER_AXIS[node.op])}
     if bias:
         stored[bias] = _stored(f"{node.name}/bias", bias, scales.ravel() * source.scale, "int32", 0)

@@ -9,7 +9,14 @@ from torch import Tensor
 from torch.nn import functional
 
 from tinyseg.graph import Node
-from tinyseg.graph.ops import FILTER_AXIS, leading_padding, nearest_sources
+from tinyseg.graph.ops import (
+    FILTER_AXIS,
+    conv_window,
+    nearest_sources,
+    strides,
+    transposed_margins,
+    window_margins,
+)
 
 
 def _nchw(values: Tensor) -> Tensor:
@@ -20,54 +27,36 @@ def _nhwc(values: Tensor) -> Tensor:
     return values.permute(0, 2, 3, 1)
 
 
-def _strides(node: Node) -> list[int]:
-    return [node.options["stride_h"], node.options["stride_w"]]
-
-
-def _margins(node: Node, window: list[int]) -> list[tuple[int, int]]:
-    """The padding before and after the height and the width."""
-    margins = []
-    for axis, (taps, stride) in enumerate(zip(window, _strides(node), strict=True)):
-        size, outputs = node.inputs[0].hwc[axis], node.output.hwc[axis]
-        before = leading_padding(node.options["padding"], size, taps, stride)
-        margins.append((before, max((outputs - 1) * stride + taps - size - before, 0)))
-    return margins
-
-
 def _convolve(node: Node, source: Tensor, filters: Tensor, bias: Tensor | None = None) -> Tensor:
     filters = filters.permute(3, 0, 1, 2) if FILTER_AXIS[node.op] else _nchw(filters)
-    strides, dilations = _strides(node), [node.options[f"dilation_{name}_factor"] for name in "hw"]
-    window = [(taps - 1) * step + 1 for taps, step in zip(filters.shape[2:], dilations, strict=True)]
-    (top, bottom), (left, right) = _margins(node, window)
+    steps, dilations = strides(node), [node.options[f"dilation_{name}_factor"] for name in "hw"]
+    window = conv_window(node)
+    (top, bottom), (left, right) = window_margins(node, window)
     if window == [1, 1]:  # PyTorch can crash in training a strided, channels-last 1x1 convolution on a CPU.
-        source, strides = source[:, :: strides[0], :: strides[1]], [1, 1]
+        source, steps = source[:, :: steps[0], :: steps[1]], [1, 1]
     if (top, left) != (bottom, right):
         source = functional.pad(source, (0, 0, 0, right - left, 0, bottom - top))
     groups = source.shape[3] // filters.shape[1]
-    return _nhwc(functional.conv2d(_nchw(source), filters, bias, strides, (top, left), dilations, groups))
+    return _nhwc(functional.conv2d(_nchw(source), filters, bias, steps, (top, left), dilations, groups))
 
 
 def _convolve_transposed(node: Node, source: Tensor, filters: Tensor, bias: Tensor | None = None) -> Tensor:
     whole = _nhwc(
-        functional.conv_transpose2d(_nchw(source), filters.permute(3, 0, 1, 2), None, _strides(node))
+        functional.conv_transpose2d(_nchw(source), filters.permute(3, 0, 1, 2), None, strides(node))
     )
-    margins = [0, 0]
-    for axis in (2, 1):
-        size = node.output.shape[axis]
-        cut = leading_padding(node.options["padding"], size, filters.shape[axis], _strides(node)[axis - 1])
-        margins += [-cut, size + cut - whole.shape[axis]]
-    framed = functional.pad(whole, margins)
+    rows, columns = transposed_margins(node)
+    framed = functional.pad(whole, (0, 0, *columns, *rows))
     return framed if bias is None else framed + bias
 
 
 def _pool(node: Node, source: Tensor) -> Tensor:
     window = [node.options["filter_height"], node.options["filter_width"]]
-    rows, columns = _margins(node, window)
+    rows, columns = window_margins(node, window)
 
     def pooled(function: Callable[..., Tensor], values: Tensor, fill: float) -> Tensor:
         if any((*rows, *columns)):
             values = functional.pad(values, (0, 0, *columns, *rows), value=fill)
-        return _nhwc(function(_nchw(values), window, _strides(node)))
+        return _nhwc(function(_nchw(values), window, strides(node)))
 
     if node.op == "MAX_POOL_2D":
         return pooled(functional.max_pool2d, source, -torch.inf)

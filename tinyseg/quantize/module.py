@@ -11,7 +11,7 @@ import torch
 from torch import nn
 
 from tinyseg.graph import Graph, Node, Quantization, Tensor
-from tinyseg.graph.ops import FILTER_AXIS, conv_bias, data_inputs
+from tinyseg.graph.ops import FILTER_AXIS, conv_bias, data_inputs, operands
 from tinyseg.graph.supported import check_float
 from tinyseg.quantize.layers import ACTIVATIONS, LAYERS
 from tinyseg.quantize.ranges import Ranges, makes_values, range_groups
@@ -73,8 +73,8 @@ class GraphModule(nn.Module):
     def compute(self, node: Node, values: Mapping[Tensor, torch.Tensor], ranges: Ranges) -> torch.Tensor:
         """The node's result before its activation and its rounding. With `ranges`, filters are rounded."""
         if node.op not in FILTER_AXIS:
-            operands = (values[t] if t.data is None else self._constant(t) for t in _operands(node))
-            return LAYERS[node.op](node, *operands)
+            inputs = (values[t] if t.data is None else self._constant(t) for t in operands(node))
+            return LAYERS[node.op](node, *inputs)
         (source,), (filters, *bias) = data_inputs(node), map(self._constant, _weights(node))
         if ranges:
             filters = round_filters(node, ranges[source].scales[0], filters, *bias)
@@ -144,14 +144,10 @@ def _weights(conv: Node) -> list[Tensor]:
     return [tensor for tensor in (conv.inputs[1], conv_bias(conv)) if tensor]
 
 
-def _operands(node: Node) -> tuple[Tensor, ...]:
-    return node.inputs if node.op == "PRELU" else data_inputs(node)
-
-
 def _units(node: Node, ranges: Ranges | None) -> dict[Tensor, np.ndarray | float | None]:
     """The unit of change of each of the node's constants. None for one that is not trained."""
     if node.op not in FILTER_AXIS:
-        return {tensor: None for tensor in _operands(node) if tensor.data is not None}
+        return {tensor: None for tensor in operands(node) if tensor.data is not None}
     filters, *bias = _weights(node)
     size = np.sqrt(np.square(filters.values).mean(other_axes(node), keepdims=True))
     return {filters: size} | dict.fromkeys(

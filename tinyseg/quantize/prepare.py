@@ -8,7 +8,7 @@ from tinyseg.graph import Graph
 from tinyseg.quantize.bias import correct_biases
 from tinyseg.quantize.calibrate import calibrate
 from tinyseg.quantize.equalize import equalize_channels
-from tinyseg.quantize.ranges import Ranges
+from tinyseg.quantize.ranges import Ranges, limits, range_groups, span
 from tinyseg.quantize.sensitivity import layer_sensitivity
 from tinyseg.quantize.split import split_faint_channels
 
@@ -29,3 +29,16 @@ def prepare(graph: Graph, images: torch.Tensor, cuts: int = 2) -> tuple[Graph, R
         graph = cut
     ranges = calibrate(graph, images)
     return correct_biases(graph, ranges, images), ranges
+
+
+def keep_learned(graph: Graph, learned: Ranges, images: torch.Tensor) -> Ranges:
+    """The ranges that a model was trained with, widened where TFLite shares one. The rest are calibrated."""
+    ranges = dict(calibrate(graph, images))
+    for group in range_groups(graph):
+        known = {learned[tensor] for tensor in group.tensors if tensor in learned}
+        if known and not group.fixed:
+            ends = [end for each in known for end in limits(each)]
+            ranges |= dict.fromkeys(
+                group.tensors, known.pop() if len(known) == 1 else span(min(ends), max(ends))
+            )
+    return ranges

@@ -46,7 +46,8 @@ def evaluation_as_text(evaluation: Evaluation, stages: Sequence[Stage] = ()) -> 
 
 
 def _notes(report: Report) -> list[str]:
-    return [f"{name}: {verdict.note}" for name, verdict in report.verdicts.items() if not verdict.failed]
+    verdicts = (f"{name}: {verdict.note}" for name, verdict in report.verdicts.items() if not verdict.failed)
+    return [*(report.origin.notes if report.origin else ()), *verdicts]
 
 
 def _sensitivity(report: Report, most: int | None = None) -> list[Table]:

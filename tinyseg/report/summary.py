@@ -16,6 +16,7 @@ from tinyseg.graph.ops import count_macs
 from tinyseg.plan.budget import Budget, Options, Runtime, Usage
 from tinyseg.report.advice import explain_misfit
 from tinyseg.report.limits import check_limits, time_range
+from tinyseg.report.origin import Origin
 from tinyseg.target.verdict import NOT_BUILT, Verdict
 
 if TYPE_CHECKING:
@@ -37,6 +38,8 @@ class Report:
     stages: tuple[Stage, ...] = ()
     sensitivity: tuple[tuple[str, float], ...] = ()
     evaluation: Evaluation | None = None
+    origin: Origin | None = None
+    """For a user's model that was quantised, or whose pixels were found by score."""
     picture: bytes | None = None
     """A PNG of images, their truth and the model's masks."""
     directory: Path | None = None
@@ -65,7 +68,7 @@ class Report:
     @property
     def checks(self) -> tuple[Check, ...]:
         """The recipe's gates on scores, then its limits on each runtime."""
-        checks = list(self.evaluation.checks if self.evaluation else ())
+        checks = [check for part in (self.evaluation, self.origin) if part for check in part.checks]
         for budget in self.budgets:
             checks += check_limits(self.target, budget, self.verdict(budget)) if self.target else ()
         return tuple(checks)
@@ -113,6 +116,9 @@ class Report:
             ],
             "sensitivity": [{"layer": name, "share": share} for name, share in self.sensitivity],
             "evaluation": self.evaluation.as_dict() if self.evaluation else None,
+            "origin": {k: v for k, v in asdict(self.origin).items() if k != "checks"}
+            if self.origin
+            else None,
             "runtimes": {budget.runtime: self._runtime_dict(budget) for budget in self.budgets},
         }
 

@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+import functools
 import math
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import torch
 
 from tinyseg.graph import Tensor
+from tinyseg.graph.lower import clamp_steps
 from tinyseg.importers.aten.recorder import (
     NHWC_AXIS,
     Recorder,
@@ -56,13 +59,13 @@ def _hard_sigmoid(r: Recorder, x: Value) -> Value:
 
 @rule("hardtanh", "clamp", "clamp_min")
 def _clamp(r: Recorder, x: Value, low: Any, high: Any = None) -> Value:
-    if low is None:
-        return _apply(r, "MUL", _clamp(r, _apply(r, "MUL", x, -1), -floats(high)), -1)
-    low, high = floats(low).item(), math.inf if high is None else floats(high).item()
-    if high == math.inf:
-        return _apply(r, "ADD", _apply(r, "RELU", _apply(r, "ADD", x, -low)), low)
-    clamped = _apply(r, "RELU6", _apply(r, "MUL", _apply(r, "ADD", x, -low), 6 / (high - low)))
-    return _apply(r, "ADD", _apply(r, "MUL", clamped, (high - low) / 6), low)
+    ends = (
+        default if end is None else floats(end).item()
+        for end, default in ((low, -math.inf), (high, math.inf))
+    )
+    for op, numbers in clamp_steps(*ends):
+        x = _apply(r, op, x, *numbers)
+    return x
 
 
 @rule("neg")
@@ -168,8 +171,25 @@ def _mean(r: Recorder, x: Value, dims: list[int] | None = None, keep: bool = Fal
     return reduce(r, "MEAN", x, dims, keep)
 
 
+@dataclass(frozen=True)
+class Stack(Value):
+    """Tensors on a new first axis. Only their sum can be had: any other reader meets a refused layer."""
+
+    parts: list[Value]
+
+
+@rule("stack")
+def _stack(r: Recorder, parts: list[Any], dim: int) -> Value:
+    if dim or not all(isinstance(part, Value) for part in parts):
+        raise Unsupported("adds an axis: use cat")
+    refused = r.stand_in(parts, r.result, "adds an axis, for anything but a sum over it")
+    return Stack(refused.tensor, refused.layout, parts)
+
+
 @rule("sum")
 def _sum(r: Recorder, x: Value, dims: list[int] | None = None, keep: bool = False, *_: Any) -> Value:
+    if isinstance(x, Stack) and dims == [0] and not keep:
+        return functools.reduce(lambda total, part: _add(r, total, part), x.parts)
     return _times(r, reduce(r, "MEAN", x, dims, keep), x.layout.numel() / r.result.numel())
 
 

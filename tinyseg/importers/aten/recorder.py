@@ -163,10 +163,10 @@ class Recorder(TorchDispatchMode):
             values, reason = [], str(refusal)
         values = values if isinstance(values, list) else [values]
         # Stand-ins let the pass go on, so that every refusal is listed, and only if the output needs it.
-        values += [self._stand_in(sources, each, reason) for each in results[len(values) :]]
+        values += [self.stand_in(sources, each, reason) for each in results[len(values) :]]
         self._values |= {id(each): (each, value) for each, value in zip(results, values, strict=True)}
 
-    def _stand_in(self, sources: list[Value], result: torch.Tensor, reason: str) -> Value:
+    def stand_in(self, sources: list[Value], result: torch.Tensor, reason: str) -> Value:
         is_image = result.ndim == 4
         shape = result.permute(0, 2, 3, 1).shape if is_image else (1, 1, 1, result.numel())
         tensor = self.emit(self.operator, [source.tensor for source in sources], shape, refusal=reason)
