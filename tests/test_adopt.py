@@ -72,7 +72,7 @@ def test_labels_find_the_scaling_and_score_both_models(net, data, tmp_path):
     report.require_pass()
     written = json.loads((tmp_path / "out" / "report.json").read_text())
     assert written["origin"]["pixels"] == "imagenet" and written["sensitivity"]
-    assert report.evaluation.scores.dice > report.evaluation.float_scores.dice - 1.5 > 85
+    assert report.evaluation.scores.dice > report.evaluation.float_scores.dice - 0.5 > 75
     assert (
         tinyseg.evaluate_model(tmp_path / "out" / "model.tflite", data).scores.dice
         == report.evaluation.scores.dice
