@@ -121,6 +121,7 @@ LAYERS = {
         for mode in MODES
     },
     "bilinear, halving": ((4, 8, 4), layer("resize_bilinear", (2, 4))),
+    "bilinear, to a hundredth": ((2, 299, 9), layer("resize_bilinear", (1, 3))),
     "bilinear, from one pixel": ((1, 1, 4), layer("resize_bilinear", (3, 4))),
     **{
         f"concatenation on axis {axis}": (

@@ -122,7 +122,8 @@ def _intervals(node: Node) -> tuple[list[_Interval], int]:
     for columns, group in groupby(range(len(left)), lambda x: (int(left[x]), int(right[x]))):
         xs = list(group)
         intervals.append(_Interval(*columns, len(xs), int(fractions[xs[0]])))
-    return intervals, step
+    # When shrinking, no interval has a second pixel, and a long step would overflow its slope.
+    return intervals, step if step < 16 * _SIXTEENTH else 0
 
 
 def _resize_work(
