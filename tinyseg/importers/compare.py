@@ -25,15 +25,23 @@ def require_match(imported: Imported, inputs: np.ndarray, outputs: Iterable[np.n
     """`outputs` are the source's for `inputs`. All are NHWC."""
     run = litert_interpreter(_with_rounding(imported))
     measure, tolerance = (np.mean, _ROUNDED_TOLERANCE) if imported.learned else (np.max, _TOLERANCE)
+    errors, matched = [], False
     for sample, wanted in zip(inputs, outputs, strict=True):
         given, size = run(np.ascontiguousarray(sample)), measure(np.abs(wanted))
         if not np.isfinite(size):
             raise TinysegError("The model itself gives NaN or infinity. Check its weights.")
         error = measure(np.abs(given - wanted)) if given.shape[1:] == wanted.shape[-3:] else np.inf
-        if not (error <= tolerance * size or error <= min(_wobble(run, sample, measure), _MOST_ERROR * size)):
-            raise GateError(
-                f"The import differs from its source by {error:.3g}, on outputs of {size:.3g}. {advice}"
-            )
+        wobble = 0 if error <= tolerance * size else _wobble(run, sample, measure)
+        if error <= max(tolerance * size, min(wobble, _MOST_ERROR * size)):
+            matched = True
+            continue
+        errors.append(f"by {error:.3g}, on outputs of {size:.3g}")
+        # An input in a scaling that the model does not expect can make it chaotic, and then proves nothing.
+        if imported.learned or not wobble > _MOST_ERROR * size:
+            matched = False
+            break
+    if not matched:
+        raise GateError(f"The import differs from its source {errors[-1]}. {advice}")
 
 
 def _wobble(run: Interpreter, sample: np.ndarray, measure: Callable[..., Any]) -> float:
