@@ -164,6 +164,14 @@ def test_two_processes_train_resume_and_score_as_one_does(project, tmp_path):
     assert train_in(folder).stages[-1].scores.score == pytest.approx(alone, abs=3)
 
 
+def test_sweep_plots_the_score_of_each_ratio(project, cli):
+    outcome = cli("sweep", "-c", project / "tinyseg.toml", "--ratio", "0.2", "--ratio", "0.05")
+    rows = [line.split()[1] for line in outcome.out.splitlines() if line.strip().startswith("ratio")]
+    assert (outcome.status, rows) == (0, ["0", "0.05", "0.2"])
+    assert Image.open(outcome.out.split("Plot: ")[1].strip()).format == "PNG"
+    assert cli("sweep", "-c", project / "tinyseg.toml", "--ratio", "30").status == 2
+
+
 def test_harmful_qat_does_not_ship(project):
     edit(project, "steps = 4}", "steps = 4, learning_rate = 1.0}")
     *_, calibrated, qat = train_in(project).stages

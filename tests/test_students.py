@@ -95,7 +95,7 @@ def test_teacher_has_side_outputs_and_guides_a_student(network):
     lesson_for(teacher)(images[:2], masks[:2]).backward()
     assert all(parameter.grad is not None for parameter in teacher.parameters())
     assert teacher(IMAGES).shape == (2, 2, *SIZE)
-    guide = Guide(frozen(teacher), SIZE, Distil(hints=1, channel_wise=1))
+    guide = Guide(frozen(teacher), SIZE, Distil(hints=1))
     assert Lesson(student(), (16, 32), torch.ones(2), guide)(images, masks).isfinite()
 
 

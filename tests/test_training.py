@@ -15,7 +15,7 @@ from tinyseg.train.checkpoints import load_state, save_state
 from tinyseg.train.depthwise import QuickDepthwise
 from tinyseg.train.lesson import Guide, Lesson
 from tinyseg.train.loop import Schedule, Task, fit, validate
-from tinyseg.train.losses import channel_wise_divergence, hint_loss, label_loss, usual_class_weights
+from tinyseg.train.losses import hint_loss, label_loss, usual_class_weights
 
 CPU = torch.device("cpu")
 SIZE = (32, 48)
@@ -112,12 +112,6 @@ def test_hints_ignore_the_width_and_order_of_channels():
     wider = 3 * torch.cat([features.flip(1), features], dim=1)
     assert hint_loss([features], [torch.zeros(2, 4, 24, 24), wider]) == pytest.approx(0, abs=1e-5)
     assert hint_loss([features], [wider.flip(2)]) > 0.5
-
-
-def test_channel_wise_distillation_looks_at_where_a_class_is():
-    wanted = torch.randn(1, 3, 4, 4, generator=torch.Generator().manual_seed(0))
-    assert channel_wise_divergence(wanted + torch.arange(3).view(3, 1, 1), wanted, 4) < 1e-5
-    assert channel_wise_divergence(wanted.flip(3), wanted, 4) > 0.1
 
 
 def test_training_learns_and_ends_at_its_best_epoch(tmp_path):

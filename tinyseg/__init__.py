@@ -15,6 +15,7 @@ if TYPE_CHECKING:
         init_project,
         inspect_data,
         report_model,
+        sweep_pruning,
         train_model,
     )
     from tinyseg.report.formats import format_report
@@ -31,6 +32,7 @@ __all__ = [
     "list_boards",
     "report_model",
     "run_project",
+    "sweep_pruning",
     "train_model",
 ]
 

@@ -17,7 +17,7 @@ from tinyseg.errors import TinysegError
 from tinyseg.evaluate import predict_masks
 from tinyseg.gates import Evaluation, agreement_checks
 from tinyseg.graph import Graph
-from tinyseg.graph.mask import count_classes, float_masks, gives_probabilities
+from tinyseg.graph.mask import count_classes, float_masks
 from tinyseg.graph.normalization import fold_pixels
 from tinyseg.graph.pixels import CHOICES, scale_pixels, stated_range
 from tinyseg.graph.tflite import serialize_tflite
@@ -32,7 +32,6 @@ from tinyseg.quantize.prepare import keep_learned, prepare
 from tinyseg.quantize.probe import batch_size
 from tinyseg.quantize.sensitivity import layer_sensitivity, require_classes_kept
 from tinyseg.recipe import Recipe
-from tinyseg.recipe.model import Distil
 from tinyseg.report.origin import Origin
 from tinyseg.scaling import beats_blank_masks, choose_pixels
 
@@ -40,9 +39,6 @@ _MOST_LOADED = 1000
 _AGREEMENT_IMAGES = 32
 _USUAL_DROP = 0.3
 """The points that int8 may lose on validation before QAT runs, where the recipe has no gate for it."""
-_AS_IT_WAS = Distil(temperature=1, first_weight=1, last_weight=1, hints=0, channel_wise=0)
-"""The float model is the only teacher, so that QAT cannot change what the outputs mean."""
-_LEAST_PROBABILITY = 1 / 512
 
 
 def sketch_float(imported: Imported, pixels: str | None) -> Graph:
@@ -164,33 +160,15 @@ def _retrain(
 
 def _fit(module: GraphModule, teacher: Graph, examples: Split, validation: Split, recipe: Recipe) -> None:
     from tinyseg.train.batches import Batches, usual_batch_size
-    from tinyseg.train.device import frozen
-    from tinyseg.train.lesson import Guide, Lesson
-    from tinyseg.train.loop import Schedule, Task, fit
+    from tinyseg.train.loop import Task, fit
+    from tinyseg.train.qat import qat_lesson, qat_schedule
 
-    size, classes, settings = teacher.input.hwc[:2], count_classes(teacher.output), recipe.quantize
+    size, classes = teacher.input.hwc[:2], count_classes(teacher.output)
     batch = recipe.training.batch_size or usual_batch_size(*size)
     task = Task(Batches(examples, None, batch, recipe.augment, recipe.training.seed), validation, classes)
-    guide = Guide(frozen(_Logits(GraphModule(teacher))), size, _AS_IT_WAS)
-    lesson = Lesson(_Logits(module), size, torch.ones(classes), guide)
-    schedule = Schedule(settings.steps, settings.learning_rate, weight_decay=0.0)
+    lesson, schedule = qat_lesson(module, teacher, torch.ones(classes)), qat_schedule(recipe.quantize)
     with tempfile.TemporaryDirectory() as folder, epoch_progress("qat") as show:
         fit(lesson, task, schedule, Path(folder, "checkpoint.pt"), show)
-
-
-class _Logits(torch.nn.Module):
-    """Undoes a last sigmoid or softmax, since the losses take logits."""
-
-    def __init__(self, module: GraphModule) -> None:
-        super().__init__()
-        self.module = module
-
-    def forward(self, images: torch.Tensor) -> torch.Tensor:
-        scores = self.module(images)
-        if not gives_probabilities(self.module.graph):
-            return scores
-        chances = torch.cat([1 - scores, scores], 1) if scores.shape[1] == 1 else scores
-        return (chances + _LEAST_PROBABILITY).log()
 
 
 def _to_int8(module: GraphModule) -> Graph:

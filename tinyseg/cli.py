@@ -2,6 +2,7 @@
 
 import json
 import sys
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -99,6 +100,24 @@ def train(
     print(f"\n{evaluation_as_text(trained.evaluation, trained.stages)}")
     print(f"Model: {trained.model}\nImage, truth and mask: {trained.picture}")
     trained.require_pass()
+
+
+@app.command()
+def sweep(
+    recipe: Recipe = None,
+    board: Board = None,
+    ratio: Annotated[
+        list[float] | None,
+        Option(help="A share of instructions to remove; repeat it. Default: 0.15, 0.3, 0.45 and 0.6."),
+    ] = None,
+) -> None:
+    """Prune the student by several ratios, and plot the score against the ratio."""
+    from tinyseg.report.formats import text_table
+    from tinyseg.report.scores import stages_table
+
+    swept = tinyseg.sweep_pruning(recipe, board, ratios=ratio)
+    stages = [replace(stage, name=f"ratio {ratio:g}") for ratio, stage in swept.stages.items()]
+    print(f"\n{text_table(stages_table(stages))}\n\nPlot: {swept.plot}")
 
 
 @app.command()
@@ -256,6 +275,7 @@ def boards() -> None:
 
 
 def main() -> None:
+    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     try:
         app(prog_name="tinyseg")
     except tinyseg.TinysegError as error:

@@ -14,11 +14,14 @@ from torch import Tensor, nn
 from tinyseg.costs import fits_memory, instruction_aim, plan
 from tinyseg.data import Dataset
 from tinyseg.data.shape import inspect, suggest_channels, useful_sizes
-from tinyseg.errors import GateError
+from tinyseg.errors import GateError, TinysegError
 from tinyseg.goal import Target
 from tinyseg.graph import Graph
-from tinyseg.importers.pytorch import trace_module
-from tinyseg.nets import make_student
+from tinyseg.graph.normalization import fold_pixels
+from tinyseg.importers.pytorch import import_module, trace_module
+from tinyseg.nets import make_network
+from tinyseg.nets.borrowed import Borrowed
+from tinyseg.progress import show_note
 from tinyseg.quantize.calibrate import calibrate
 from tinyseg.quantize.integers import to_int8
 from tinyseg.recipe import Recipe
@@ -52,6 +55,13 @@ _DEEP_SIDE = 128
 def choose_design(recipe: Recipe, dataset: Dataset, classes: int, target: Target) -> Design:
     """The first family that fits with an input of a fair size, at the largest size that fits."""
     examples, given = inspect(dataset), recipe.input
+    if recipe.student.module and not (given.height and given.channels):
+        raise TinysegError("A module of your own needs its height, width and channels, under [input].")
+    if instruction_aim(target) and "native" not in target.runtimes:
+        raise TinysegError(
+            "A student is fitted to a limit on time by the native runtime's estimate, and tflm has none. "
+            "Choose the native runtime; or train without the limit, which then gates the finished model."
+        )
     channels = given.channels or suggest_channels(examples)
     sizes = [(given.height, given.width)] if given.height and given.width else None
     sizes = sizes or useful_sizes(examples, classes, SIZE_STEP)
@@ -64,12 +74,12 @@ def choose_design(recipe: Recipe, dataset: Dataset, classes: int, target: Target
             "depth": 5 if pretrained and min(height, width) >= _DEEP_SIDE else 4,
         }
         wanted = recipe.student.model_dump(include=set(Architecture.model_fields), exclude_none=True)
-        student = Architecture.model_validate(chosen | wanted)
+        student = Architecture.model_validate(wanted if "module" in wanted else chosen | wanted)
         return Design(
             height=height, width=width, channels=channels, student=student, core=target.board.core_name
         )
 
-    misfit = cache(lambda candidate: _misfit(candidate, classes, target, recipe.prune.planned_ratio))
+    misfit = cache(lambda candidate: _misfit(candidate, recipe, classes, target))
     families = list(_families(recipe.student))
     for family in families:
         least = 0 if family is families[-1] else min(family.least_pixels, math.prod(sizes[-1]))
@@ -79,6 +89,9 @@ def choose_design(recipe: Recipe, dataset: Dataset, classes: int, target: Target
         if not misfit(candidates[0]):
             return candidates[bisect.bisect(candidates, False, key=lambda each: bool(misfit(each))) - 1]
     smallest = candidates[0]
+    if given.height and (recipe.student.module or recipe.student.width) and recipe.prune.planned_ratio:
+        show_note("design", f"as given, the student {misfit(smallest)}. It is left to pruning to mend that")
+        return smallest
     raise GateError(
         f"No student fits {target.board.name}. The smallest that the recipe allows, with an input of "
         f"{smallest.height}x{smallest.width}, {misfit(smallest)}. Raise the limits, choose a larger board or "
@@ -86,9 +99,17 @@ def choose_design(recipe: Recipe, dataset: Dataset, classes: int, target: Target
     )
 
 
+def float_graph(net: nn.Module, images: Tensor, checked: bool = False) -> Graph:
+    """The graph that takes pixels from 0 to 1. `checked` compares it with the network, on `images`."""
+    convert = import_module if checked else trace_module
+    if isinstance(net, Borrowed):
+        return fold_pixels(convert(net.module, net.scaled(images.to(net.mean))), net.pixels)
+    return convert(net, images)
+
+
 def rough_int8(net: nn.Module, images: Tensor) -> Graph:
     """Quantised just well enough to be planned."""
-    graph = trace_module(net, images)
+    graph = float_graph(net, images)
     return to_int8(graph, calibrate(graph, images))
 
 
@@ -100,15 +121,15 @@ def _families(wanted: Architecture) -> Iterator[_Family]:
             yield replace(family, encoder=encoder or family.encoder)
 
 
-def _misfit(design: Design, classes: int, target: Target, ratio: float) -> str | None:
+def _misfit(design: Design, recipe: Recipe, classes: int, target: Target) -> str | None:
     """Memory must suffice before pruning, which may happen to leave the largest tensors as they are."""
     torch.manual_seed(0)
-    net = make_student(design.student, design.channels, classes, load_weights=False)
+    net = make_network(design.student, design.shape, classes, recipe.folder, load_weights=False)
     images = torch.rand(2, design.channels, design.height, design.width)
     torch.optim.swa_utils.update_bn([images], net)  # Gives it ranges like a trained network's.
     budget = plan(rough_int8(net, images), target)
     estimate, aim = (
-        round((1 - ratio) * (budget.footprint.instructions_estimate or 0)),
+        round((1 - recipe.prune.planned_ratio) * (budget.footprint.instructions_estimate or 0)),
         instruction_aim(target),
     )
     if aim and estimate > aim:

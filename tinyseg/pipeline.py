@@ -5,13 +5,13 @@ What only `convert` or training needs is imported where it is used, so that `rep
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from tinyseg.adopt import UserModel, adopt, needing_train_extra, sketch
 from tinyseg.board import load_board, parse_size
-from tinyseg.data.reading import UnsettledError
 from tinyseg.errors import TinysegError
 from tinyseg.goal import Target
 from tinyseg.graph import Graph
@@ -33,6 +33,7 @@ if TYPE_CHECKING:
     from tinyseg.data.summary import Summary
     from tinyseg.export import Exported
     from tinyseg.gates import Evaluation
+    from tinyseg.sweep import Sweep
     from tinyseg.training import Trained
 
 PICTURE_FILE = "masks.png"
@@ -43,15 +44,10 @@ _REPORT_FILES: dict[str, Format] = {"report.json": "json", "report.html": "html"
 def init_project(
     directory: Path | str = ".", data: Path | str | None = None, board: str | None = None
 ) -> Path:
-    """Write a commented tinyseg.toml, fitted to the data. Never overwrites one."""
+    """Write a commented tinyseg.toml, having checked the data. Never overwrites one."""
     if board is not None:
         load_board(board)
-    try:
-        return init_recipe(Path(directory), Path(data) if data else None, board)
-    except UnsettledError as error:
-        raise TinysegError(
-            f"{error} Run `tinyseg init` without --data, and set that line and `path` in its recipe."
-        ) from error
+    return init_recipe(Path(directory), Path(data) if data else None, board)
 
 
 def inspect_data(data: Path | str | None = None, recipe: Path | str | None = None) -> Summary:
@@ -70,8 +66,24 @@ def train_model(
     from tinyseg.training import train
 
     loaded = load_recipe(recipe or RECIPE_NAME)
-    target = _choose_target(loaded.firmware, board) if board or loaded.firmware.board else None
-    return train(loaded, None, target, redesign)
+    return train(loaded, None, _training_target(loaded, board), redesign)
+
+
+def sweep_pruning(
+    recipe: Path | str | None = None,
+    board: Path | str | None = None,
+    *,
+    ratios: Sequence[float] | None = None,
+) -> Sweep:
+    """Prune the recipe's student by each ratio, and plot the validation scores."""
+    from tinyseg.sweep import RATIOS, sweep
+
+    loaded = load_recipe(recipe or RECIPE_NAME)
+    return sweep(loaded, _training_target(loaded, board), ratios or RATIOS)
+
+
+def _training_target(recipe: Recipe, board: Path | str | None) -> Target | None:
+    return _choose_target(recipe.firmware, board) if board or recipe.firmware.board else None
 
 
 def evaluate_model(

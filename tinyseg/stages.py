@@ -21,6 +21,7 @@ from pydantic import BaseModel, TypeAdapter
 
 from tinyseg.costs import instruction_aim, roomy_target
 from tinyseg.data import Dataset
+from tinyseg.data.cache import file_digest
 from tinyseg.data.scores import Scores
 from tinyseg.errors import TinysegError
 from tinyseg.files import write_atomically
@@ -28,7 +29,7 @@ from tinyseg.goal import Target
 from tinyseg.progress import show_note, show_result
 from tinyseg.recipe import Recipe
 from tinyseg.recipe.design import Design
-from tinyseg.recipe.model import Architecture
+from tinyseg.recipe.model import Architecture, Network
 
 if TYPE_CHECKING:
     from tinyseg.trainer import Trainer
@@ -73,24 +74,7 @@ def run_stages(
     recipe: Recipe, dataset: Dataset, classes: int, target: Target | None, design: Design | None
 ) -> Outcome:
     """A given design is the recorded one, and is kept. With None, one is chosen."""
-    run = Run(recipe, dataset, classes, target, design)
-    nets = [stage for stage in (run.teacher, run.student, run.pruned()) if stage]
-    graph = run.stage("float.tflite", [nets[-1]], lambda to: run.trainer.export(nets[-1].file, to))
-    calibrated = run.stage(
-        "calibrated.tflite",
-        [graph, recipe.quantize.calibration_images],
-        lambda to: run.trainer.calibrate(graph.file, to),
-    )
-    models = [calibrated]
-    if recipe.quantize.steps:
-        models.append(
-            run.stage("qat.tflite", [graph, recipe.quantize], lambda to: run.trainer.qat(graph.file, to))
-        )
-    best = max(models, key=lambda stage: stage.scores.score)
-    if not (checked := best.file.with_name("classes-kept")).exists():
-        run.trainer.require_classes_kept(graph.file, best.file, calibrated.sensitivity)
-        checked.touch()
-    return Outcome(run.design, (*nets, graph, *models), graph.file, best.file, calibrated.sensitivity)
+    return Run(recipe, dataset, classes, target, design).finish()
 
 
 def cache_folder(recipe: Recipe, name: str, depends_on: Sequence[object]) -> Path:
@@ -164,10 +148,12 @@ class Run:
 
     @cached_property
     def teacher(self) -> Stage | None:
-        if self.recipe.teacher.network == "none":
+        if not self.recipe.teacher.exists:
             return None
         return self.stage(
-            "teacher.pt", [self.inputs, self.recipe.teacher], lambda to: self.trainer.teacher(to)
+            "teacher.pt",
+            [self.inputs, self.recipe.teacher, *self._files(self.recipe.teacher)],
+            lambda to: self.trainer.teacher(to),
         )
 
     @cached_property
@@ -177,6 +163,7 @@ class Run:
             self.recipe.student.model_dump(exclude=set(Architecture.model_fields)),
         )
         depends_on = [self.inputs, self.design.student, schedule, teacher and [teacher, self.recipe.distil]]
+        depends_on += self._files(self.recipe.student)
         return self.stage("student.pt", depends_on, lambda to: self.trainer.distil(teacher, to))
 
     def pruned(self, ratio: float | None = None) -> Stage | None:
@@ -194,6 +181,40 @@ class Run:
             depends_on,
             lambda to: self.trainer.prune(teacher, student.file, ratio, most, to),
         )
+
+    def finish(self) -> Outcome:
+        recipe = self.recipe
+        nets = [stage for stage in (self.teacher, self.student, self.pruned()) if stage]
+        graph = self.stage("float.tflite", [nets[-1]], lambda to: self.trainer.export(nets[-1].file, to))
+        calibrated = self.stage(
+            "calibrated.tflite",
+            [graph, recipe.quantize.calibration_images],
+            lambda to: self.trainer.calibrate(graph.file, to),
+        )
+        models = [calibrated]
+        if recipe.quantize.steps:
+            models.append(
+                self.stage(
+                    "qat.tflite", [graph, recipe.quantize], lambda to: self.trainer.qat(graph.file, to)
+                )
+            )
+        best = max(models, key=lambda stage: stage.scores.score)
+        if not (checked := best.file.with_name("classes-kept")).exists():
+            self.trainer.require_classes_kept(graph.file, best.file, calibrated.sensitivity)
+            checked.touch()
+        return Outcome(self.design, (*nets, graph, *models), graph.file, best.file, calibrated.sensitivity)
+
+    def _files(self, network: Network) -> list[object]:
+        """What a user's module adds to a stage's name: its weights, and any code of it in the project."""
+        if not network.module:
+            return []
+        code = network.module.partition(":")[0].replace(".", "/")
+        paths = (
+            self.recipe.folder / name
+            for name in (f"{code}.py", f"{code}/__init__.py", network.weights)
+            if name
+        )
+        return [network.is_trained, *(file_digest(path) for path in paths if path.is_file())]
 
     def stage(self, name: str, depends_on: Sequence[object], make: Callable[[Path], Stage]) -> Stage:
         """The stage that makes the file `name`. Its record is written last, and so marks it as finished."""

@@ -26,7 +26,7 @@ class Sweep:
 
 
 def sweep(recipe: Recipe, target: Target | None, ratios: Sequence[float] = RATIOS) -> Sweep:
-    """Each result is kept as a stage, so a recipe that then takes one of these ratios finds it done."""
+    """Each result is kept as a stage, so that adding a ratio repeats none of the others."""
     if wrong := [ratio for ratio in ratios if not 0 < ratio <= MOST_PRUNED]:
         raise TinysegError(f"A ratio is a share above 0 and at most {MOST_PRUNED}, and not {wrong[0]}.")
     source = open_source(recipe, None, to_train=True)

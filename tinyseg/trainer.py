@@ -19,13 +19,13 @@ from tinyseg.data import Dataset, Split
 from tinyseg.data.scores import Scores, score_masks
 from tinyseg.errors import TinysegError
 from tinyseg.files import write_atomically
-from tinyseg.fitting import rough_int8
+from tinyseg.fitting import float_graph, rough_int8
 from tinyseg.goal import Target
 from tinyseg.graph import Graph
 from tinyseg.graph.ops import count_macs
 from tinyseg.graph.tflite import read_tflite, serialize_tflite
-from tinyseg.importers.pytorch import import_module
-from tinyseg.nets import make_student, make_teacher
+from tinyseg.nets import make_network
+from tinyseg.nets.borrowed import Borrowed
 from tinyseg.progress import epoch_progress, show_note
 from tinyseg.quantize.choose import choose_calibration
 from tinyseg.quantize.integers import to_int8
@@ -35,7 +35,7 @@ from tinyseg.quantize.ranges import Ranges
 from tinyseg.quantize.sensitivity import Sensitivity, layer_sensitivity, require_classes_kept
 from tinyseg.recipe import Recipe
 from tinyseg.recipe.design import Design
-from tinyseg.recipe.model import Distil
+from tinyseg.recipe.model import Architecture, Teacher
 from tinyseg.stages import Stage
 from tinyseg.train.batches import Batches, to_inputs, usual_batch_size
 from tinyseg.train.checkpoints import load_weights, save_state
@@ -43,11 +43,10 @@ from tinyseg.train.device import accelerator, frozen
 from tinyseg.train.lesson import Guide, Lesson
 from tinyseg.train.loop import Schedule, Task, fit, predict_masks
 from tinyseg.train.losses import usual_class_weights
+from tinyseg.train.qat import GraphLogits, qat_lesson, qat_schedule
 from tinyseg.train.thinning import Thinning
 
 _IMPORT_CHECK_IMAGES = 4
-_OWN_COPY = Distil(temperature=2, first_weight=0.7, last_weight=0.7, hints=0, channel_wise=0)
-"""How a float graph teaches its rounded copy."""
 
 
 class Trainer:
@@ -57,7 +56,7 @@ class Trainer:
         self.recipe, self.dataset, self.classes, self.design = recipe, dataset, classes, design
         self.target = target
         self.size = design.height, design.width
-        scale = 1 if recipe.teacher.network == "none" else recipe.teacher.scale
+        scale = recipe.teacher.scale
         self.teacher_size = 2 * round(scale * design.height / 2), 2 * round(scale * design.width / 2)
         self._split, self._prepared = cache(self._load), cache(self._prepare)
         counts = f"{len(dataset.pairs('train'))} training and {len(dataset.pairs('val'))} validation images"
@@ -70,7 +69,8 @@ class Trainer:
         settings, size = self.recipe.teacher, self.teacher_size
         net = self._new_teacher(pretrained=True)
         lesson = Lesson(net, size, self.class_weights)
-        self._fit(lesson, Schedule(settings.steps, settings.learning_rate), file)
+        if not settings.is_trained:
+            self._fit(lesson, Schedule(settings.steps, settings.learning_rate), file)
         save_state(file, net.state_dict())
         with FlopCounterMode(display=False) as counter:
             frozen(net)(to_inputs(self._split("val", size).images[:1]))
@@ -79,23 +79,25 @@ class Trainer:
 
     def distil(self, teacher: Stage | None, file: Path) -> Stage:
         settings, net = self.recipe.student, self._new_student(pretrained=True)
-        self._fit(self._lesson(net, teacher), Schedule(settings.steps, settings.learning_rate), file)
+        if not settings.is_trained:
+            self._fit(self._lesson(net, teacher), Schedule(settings.steps, settings.learning_rate), file)
         return self._save_student(net, file)
 
     def prune(self, teacher: Stage | None, student: Path, ratio: float, most: float, file: Path) -> Stage:
         lesson = self._lesson(load_weights(self._new_student(), student), teacher)
 
         def price(net: nn.Module) -> dict[str, float]:
-            return layer_prices(plan(rough_int8(net, self._samples), self.target))
+            prices = layer_prices(plan(rough_int8(net, self._samples), self.target))
+            return {"module." * isinstance(net, Borrowed) + name: each for name, each in prices.items()}
 
         example = self._samples[:1].to(accelerator().device)
         Thinning(lesson, self._task(lesson), self.recipe.prune, example, price, file.parent).run(ratio, most)
         return self._save_student(lesson.net, file)
 
     def export(self, student: Path, file: Path) -> Stage:
-        graph = import_module(load_weights(self._new_student(), student), self._samples)
+        graph = float_graph(load_weights(self._new_student(), student), self._samples, checked=True)
         write_atomically(file, serialize_tflite(graph))
-        return _describe(graph, self._score(GraphModule(graph), self.size), file)
+        return _describe(graph, self._score(GraphLogits(GraphModule(graph)), self.size), file)
 
     def calibrate(self, source: Path, file: Path) -> Stage:
         graph, ranges = self._prepared(source)
@@ -103,25 +105,31 @@ class Trainer:
         return replace(self._save_int8(GraphModule(graph, ranges), file), sensitivity=sensitivity)
 
     def qat(self, source: Path, file: Path) -> Stage:
-        settings, module = self.recipe.quantize, GraphModule(*self._prepared(source))
-        guide = Guide(frozen(GraphModule(read_tflite(source))), self.size, _OWN_COPY)
-        schedule = Schedule(settings.steps, settings.learning_rate, weight_decay=0.0)
-        self._fit(Lesson(module, self.size, self.class_weights, guide), schedule, file)
+        module = GraphModule(*self._prepared(source))
+        self._fit(
+            qat_lesson(module, read_tflite(source), self.class_weights),
+            qat_schedule(self.recipe.quantize),
+            file,
+        )
         return self._save_int8(module, file)
 
     def require_classes_kept(self, source: Path, model: Path, sensitivity: Sensitivity) -> None:
         images = self._split("val", self.size).images
-        floats = predict_masks(GraphModule(read_tflite(source)), images)
+        floats = predict_masks(GraphLogits(GraphModule(read_tflite(source))), images)
         integers = evaluate.predict_masks(read_tflite(model), images)
         require_classes_kept(floats, integers, sensitivity, self.dataset.class_names)
 
-    def _new_teacher(self, pretrained: bool = False) -> nn.Module:
+    def _new(self, parts: Architecture | Teacher, size: tuple[int, int], pretrained: bool) -> nn.Module:
         torch.manual_seed(self.recipe.training.seed)
-        return make_teacher(self.recipe.teacher, self.design.channels, self.classes, pretrained)
+        return make_network(
+            parts, (*size, self.design.channels), self.classes, self.recipe.folder, pretrained
+        )
+
+    def _new_teacher(self, pretrained: bool = False) -> nn.Module:
+        return self._new(self.recipe.teacher, self.teacher_size, pretrained)
 
     def _new_student(self, pretrained: bool = False) -> nn.Module:
-        torch.manual_seed(self.recipe.training.seed)
-        return make_student(self.design.student, self.design.channels, self.classes, pretrained)
+        return self._new(self.design.student, self.size, pretrained)
 
     def _lesson(self, net: nn.Module, teacher: Stage | None) -> Lesson:
         guide = None

@@ -18,6 +18,7 @@ _CONTEXT_BLOCKS = 3
 
 
 class Encoder(nn.Module):
+    is_pretrained = False
     channels: list[int]
     strides: list[int]
 

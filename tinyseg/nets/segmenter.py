@@ -9,6 +9,9 @@ from torch import Tensor, nn
 
 from tinyseg.nets.blocks import resize
 
+_LEAST_PROBABILITY = 1 / 512
+"""Half an int8 step."""
+
 
 @dataclass(frozen=True)
 class Prediction:
@@ -34,6 +37,12 @@ def predict(net: nn.Module, images: Tensor, with_sides: bool = False) -> Predict
     """With two or more channels of float32 logits, whatever the network gives."""
     raw = net.predict(images, with_sides) if isinstance(net, Segmenter) else Prediction(net(images))
     return Prediction(_as_classes(raw.logits), [_as_classes(side) for side in raw.sides], raw.features)
+
+
+def from_probabilities(scores: Tensor) -> Tensor:
+    """Logits for the output of a sigmoid or a softmax."""
+    chances = torch.cat([1 - scores, scores], 1) if scores.shape[1] == 1 else scores
+    return (chances + _LEAST_PROBABILITY).log()
 
 
 def _as_classes(logits: Tensor) -> Tensor:

@@ -26,4 +26,5 @@ class Design(Section):
     def summary(self) -> str:
         parts = self.student
         layers = f"{parts.block} blocks" if parts.encoder == "none" else parts.encoder
-        return f"input {'x'.join(map(str, self.shape))}, {layers}, width {parts.width}, depth {parts.depth}"
+        network = parts.module or f"{layers}, width {parts.width}, depth {parts.depth}"
+        return f"input {'x'.join(map(str, self.shape))}, {network}"

@@ -46,6 +46,11 @@ class Recipe(Section):
         self._folder = context or Path.cwd()
 
     @property
+    def folder(self) -> Path:
+        """What the recipe's paths are relative to."""
+        return self._folder
+
+    @property
     def work_folder(self) -> Path:
         """Where the stages keep their results: beside the recipe file."""
         return self._folder / ".tinyseg"

@@ -5,8 +5,17 @@ from __future__ import annotations
 import re
 from typing import Annotated, Literal, Self
 
-from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt, field_validator, model_validator
+from pydantic import (
+    AfterValidator,
+    Field,
+    NonNegativeFloat,
+    PositiveFloat,
+    PositiveInt,
+    field_validator,
+    model_validator,
+)
 
+from tinyseg.data.reading import forward_slashes
 from tinyseg.recipe.section import Section
 
 SIZE_STEP = 16
@@ -49,16 +58,41 @@ class Augment(Section):
     noise: _Share = 0
 
 
-class Teacher(Section):
+class Network(Section):
+    """The keys with which a user's own PyTorch module takes the place of one of ours."""
+
+    module: str | None = Field(default=None, pattern=r"^[\w.]+:\w+$")
+    weights: Annotated[str, AfterValidator(forward_slashes)] | None = None
+    pixels: str | None = None
+
+    @property
+    def is_trained(self) -> bool:
+        """Given weights are used as they are, unless the recipe asks for steps."""
+        return bool(self.weights) and "steps" not in self.model_fields_set
+
+    @model_validator(mode="after")
+    def _weights_have_a_meaning(self) -> Self:
+        if (self.weights or self.pixels) and not self.module:
+            raise ValueError('weights and pixels go with a module, such as `module = "my_nets:build"`')
+        if self.weights and not self.pixels:
+            raise ValueError('say how the weights want their pixels, as in `pixels = "imagenet"` or "unit"')
+        return self
+
+
+class Teacher(Network):
     network: str = "resnet18"
     pretrained: bool = True
     width: _Width = 16
     scale: float = Field(default=1, ge=1, le=4)
-    steps: PositiveInt = 2000
-    learning_rate: PositiveFloat = 0.002
+    steps: PositiveInt = 1500
+    learning_rate: PositiveFloat = 0.006
+
+    @property
+    def exists(self) -> bool:
+        return bool(self.module) or self.network != "none"
 
 
-class Architecture(Section):
+class Architecture(Network):
     """The student's layers. What is None is left to fitting."""
 
     encoder: str | None = None
@@ -84,16 +118,15 @@ class Architecture(Section):
 
 
 class Student(Architecture):
-    steps: PositiveInt = 6000
-    learning_rate: PositiveFloat = 0.006
+    steps: PositiveInt = 4000
+    learning_rate: PositiveFloat = 0.025
 
 
 class Distil(Section):
-    temperature: float = Field(default=4, ge=1, le=20)
+    temperature: float = Field(default=3, ge=1, le=20)
     first_weight: _Share = 0.3
     last_weight: _Share = 0.7
     hints: NonNegativeFloat = 0
-    channel_wise: NonNegativeFloat = 0
 
 
 class Prune(Section):
@@ -102,8 +135,8 @@ class Prune(Section):
     sparsity: NonNegativeFloat = 0.001
     stage_ratios: dict[str, _Ratio] = Field(default_factory=dict)
     protect: list[str] = Field(default_factory=list)
-    steps: PositiveInt = 4000
-    learning_rate: PositiveFloat = 0.003
+    steps: PositiveInt = 2000
+    learning_rate: PositiveFloat = 0.01
 
     @property
     def planned_ratio(self) -> float:

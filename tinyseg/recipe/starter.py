@@ -6,16 +6,18 @@ import json
 from pathlib import Path
 
 from tinyseg.data import open_dataset
+from tinyseg.data.reading import UnsettledError
 from tinyseg.errors import TinysegError
 from tinyseg.recipe.file import RECIPE_NAME, Recipe
 from tinyseg.recipe.firmware import is_board_file
 
 
 def init_recipe(directory: Path, data: Path | None = None, board: str | None = None) -> Path:
-    """Write a commented recipe into `directory`, fitted to the data set if there is one."""
+    """Write a commented recipe into `directory`. Labels that need a line in it are reported after that."""
     path = directory / RECIPE_NAME
     if path.exists():
         raise TinysegError(f"{path} already exists. Edit it, or move it away to start afresh.")
+    question = _open_question(data) if data else None
     text = _starter_text(directory, data, board)
     try:
         directory.mkdir(parents=True, exist_ok=True)
@@ -23,18 +25,25 @@ def init_recipe(directory: Path, data: Path | None = None, board: str | None = N
             file.write(text)
     except OSError as error:
         raise TinysegError(f"Cannot write {path}: {error.strerror}.") from error
+    if question:
+        raise TinysegError(f"Wrote {path}, which needs another line. {question}")
     return path
 
 
+def _open_question(data: Path) -> str | None:
+    try:
+        open_dataset(data)
+    except UnsettledError as error:
+        return str(error)
+    return None
+
+
 def _starter_text(directory: Path, data: Path | None, board: str | None) -> str:
-    dataset = open_dataset(data) if data else None
     if board and is_board_file(board):
         board = _path_from(directory, Path(board))
     return _STARTER.format(
         default=Recipe(),
         path=json.dumps(_path_from(directory, data) if data else "data", ensure_ascii=False),
-        unless_data="" if dataset else "# ",
-        classes=dataset.classes if dataset else 2,
         unless_board="" if board else "# ",
         board=json.dumps(board or "stm32h7", ensure_ascii=False),
     )
@@ -52,9 +61,10 @@ _STARTER = """\
 version = 1
 
 [data]
-# images/ and masks/, directly or under train/, val/ and test/. Masks hold class ids; 255 is ignored.
+# Images with masks, or with LabelMe, COCO, VOC or YOLO labels. `tinyseg data` shows how they are read.
 path = {path}
-{unless_data}classes = {classes}  # Background included. Left out, it follows the masks.
+# group = '^[0-9]+'  # Images whose names give the same match, such as a patient's, stay in one split.
+# without_label = "background"  # Or "unlabelled", for the teacher to label. Left out, it is an error.
 
 [input]
 # What the firmware takes; images are stretched to it. Left out, the first run takes the largest size that
@@ -92,4 +102,10 @@ steps = {default.quantize.steps}  # Quantisation-aware training. 0 leaves calibr
 # flash_limit = "512K"
 # millisecond_limit = 200  # For one image, modelled at the board's clock. Or, counted in an emulator:
 # instruction_limit = "60M"
+
+[gates]
+# Scores, in per cent, below which the commands exit 1.
+# min_dice = 90
+# min_class_iou = {{1 = 60}}
+# max_drop_from_teacher = 2
 """

@@ -11,7 +11,7 @@ from tinyseg.plan.timing import milliseconds
 from tinyseg.report.units import amount, size
 from tinyseg.target.verdict import Verdict
 
-ESTIMATE_ERROR = 0.1
+ESTIMATE_ERROR = 0.03
 """How far the emulator's count may lie from the planner's estimate."""
 
 
@@ -37,6 +37,8 @@ def check_limits(target: Target, budget: Budget, verdict: Verdict) -> Iterator[C
         used, key = budget.footprint.flash_bytes, "firmware.flash_limit"
         message = f"{runtime} takes {size(used)} of flash, and `{key}` is {size(target.flash_limit)}."
         yield Check(key, target.flash_limit, used, used <= target.flash_limit, message)
+    if runtime != target.runtimes[0]:  # Of both runtimes, native is the one whose time counts.
+        return
     counts, times = instruction_range(budget, verdict), time_range(budget, verdict)
     if (most := target.instruction_limit) is not None:
         how = "measured" if verdict.instructions is not None else "estimated"

@@ -37,21 +37,31 @@ def load_state(path: Path) -> dict[str, Any]:
 def load_weights(net: nn.Module, path: Path) -> nn.Module:
     """Load saved weights, first giving each layer the channel counts that pruning left it."""
     state = load_state(path)
-    for name, layer in net.named_modules():
-        if isinstance(layer, nn.Conv2d | nn.BatchNorm2d):
-            _resize(layer, {key: state[f"{name}.{key}"] for key in layer.state_dict()})
+    for key, old in net.state_dict(keep_vars=True).items():
+        if key not in state:
+            raise TinysegError(f"{path} is of another network. Delete {path.parent} to run that stage again.")
+        if old.shape != state[key].shape:
+            layer, _, name = key.rpartition(".")
+            new = torch.empty_like(state[key], device=old.device)
+            _resize(
+                net.get_submodule(layer), name, nn.Parameter(new) if isinstance(old, nn.Parameter) else new
+            )
     net.load_state_dict(state)
     return net
 
 
-def _resize(layer: nn.Conv2d | nn.BatchNorm2d, saved: Mapping[str, Tensor]) -> None:
-    for key, tensor in saved.items():
-        if (old := getattr(layer, key)).shape != tensor.shape:
-            new = torch.empty_like(tensor, device=old.device)
-            setattr(layer, key, nn.Parameter(new) if isinstance(old, nn.Parameter) else new)
-    outputs = len(saved["weight"])
-    if isinstance(layer, nn.BatchNorm2d):
-        layer.num_features = outputs
-    else:
-        layer.groups = outputs if layer.groups == layer.out_channels > 1 else layer.groups
-        layer.in_channels, layer.out_channels = saved["weight"].shape[1] * layer.groups, outputs
+def _resize(layer: nn.Module, name: str, tensor: Tensor) -> None:
+    setattr(layer, name, tensor)
+    count = len(tensor)
+    match layer if name == "weight" else None:
+        case nn.Conv2d() as conv:
+            conv.groups = count if conv.groups == conv.out_channels > 1 else conv.groups
+            conv.in_channels, conv.out_channels = tensor.shape[1] * conv.groups, count
+        case nn.ConvTranspose2d() as conv:
+            conv.in_channels, conv.out_channels = count, tensor.shape[1] * conv.groups
+        case nn.Linear() as linear:
+            linear.out_features, linear.in_features = tensor.shape
+        case nn.BatchNorm2d() as norm:
+            norm.num_features = count
+        case nn.PReLU() as prelu:
+            prelu.num_parameters = count

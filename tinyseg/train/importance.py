@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
+from types import UnionType
 
 import torch
 from torch import Tensor, nn
 
 from tinyseg.train.lesson import Lesson
+
+Convolution = nn.Conv2d | nn.ConvTranspose2d
 
 Importance = Mapping[nn.Module, Tensor]
 """For some layers, a figure for each output channel."""
@@ -20,13 +23,15 @@ def gamma_importance(net: nn.Module) -> Importance:
 
 def l1_importance(net: nn.Module) -> Importance:
     """Each filter's L1 norm over its layer's mean, since batch norm makes a layer's scale arbitrary."""
-    norms = {layer: layer.weight.detach().abs().sum((1, 2, 3)).cpu() for layer in _layers(net, nn.Conv2d)}
+    norms = {
+        layer: _by_output(layer, layer.weight.detach().abs()).cpu() for layer in _layers(net, Convolution)
+    }
     return {layer: each / each.mean() for layer, each in norms.items()}
 
 
 def taylor_importance(lesson: Lesson, batches: Iterable[tuple[Tensor, Tensor]]) -> Importance:
     """Molchanov et al., 2019: the squared first-order change in the loss if the channel were zero."""
-    layers = [layer for layer in _layers(lesson.net, nn.BatchNorm2d, nn.Conv2d) if layer.bias is not None]
+    layers = [layer for layer in _layers(lesson.net, nn.BatchNorm2d | Convolution) if layer.bias is not None]
     totals = {layer: torch.zeros_like(layer.bias) for layer in layers}
     lesson.eval()
     for images, masks in batches:
@@ -34,11 +39,18 @@ def taylor_importance(lesson: Lesson, batches: Iterable[tuple[Tensor, Tensor]]) 
         lesson(images, masks).backward()
         with torch.no_grad():
             for layer in (layer for layer in layers if layer.bias.grad is not None):
-                by_weight = (layer.weight * layer.weight.grad).reshape(len(layer.bias), -1).sum(1)
+                by_weight = _by_output(layer, layer.weight * layer.weight.grad)
                 totals[layer] += (by_weight + layer.bias * layer.bias.grad).square()
     lesson.zero_grad()
     return {layer: total.cpu() for layer, total in totals.items()}
 
 
-def _layers(net: nn.Module, *kinds: type) -> list:
+def _by_output(layer: nn.Module, values: Tensor) -> Tensor:
+    """Sums values that are shaped like the layer's weights."""
+    if isinstance(layer, nn.ConvTranspose2d):
+        values = values.unflatten(0, (layer.groups, -1)).transpose(1, 2).flatten(0, 1)
+    return values.reshape(len(values), -1).sum(1)
+
+
+def _layers(net: nn.Module, kinds: type | UnionType) -> list:
     return [layer for layer in net.modules() if isinstance(layer, kinds)]

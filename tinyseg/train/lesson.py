@@ -13,7 +13,7 @@ from tinyseg.nets.segmenter import Prediction
 from tinyseg.recipe.model import Distil
 from tinyseg.train.batches import stretch
 from tinyseg.train.device import run
-from tinyseg.train.losses import channel_wise_divergence, divergence, hint_loss, label_loss
+from tinyseg.train.losses import hint_loss, label_loss, soft_loss
 
 _SIDE_WEIGHT = 0.4
 
@@ -26,17 +26,16 @@ class Guide:
     size: tuple[int, int]
     settings: Distil
 
-    def losses(self, own: Prediction, images: Tensor) -> tuple[Tensor, Tensor]:
-        """What takes the place of the label loss, and what is added to both."""
+    def mix(self, loss: Tensor, own: Prediction, images: Tensor, weights: Tensor, progress: float) -> Tensor:
+        """The label `loss`, of which the teacher takes a growing share."""
         taught, settings = self.teacher(images), self.settings
-        wanted = resize(taught.logits, own.logits)
-        soft = divergence(own.logits, wanted, settings.temperature)
-        extra = torch.zeros_like(soft)
-        if settings.channel_wise:
-            extra = settings.channel_wise * channel_wise_divergence(own.logits, wanted, settings.temperature)
+        soft = soft_loss(own.logits, resize(taught.logits, own.logits), settings.temperature, weights)
+        loss = loss.lerp(
+            soft, settings.first_weight + (settings.last_weight - settings.first_weight) * progress
+        )
         if settings.hints and own.features and taught.features:
-            extra = extra + settings.hints * hint_loss(own.features, taught.features)
-        return soft, extra
+            loss = loss + settings.hints * hint_loss(own.features, taught.features)
+        return loss
 
 
 class Lesson(nn.Module):
@@ -55,15 +54,12 @@ class Lesson(nn.Module):
         self.net, self.size, self.guide, self.sparsity = net, size, guide, sparsity
         self.register_buffer("class_weights", class_weights)
 
-    def forward(self, images: Tensor, masks: Tensor, progress: Tensor | float = 1.0) -> Tensor:
+    def forward(self, images: Tensor, masks: Tensor, progress: float = 1.0) -> Tensor:
         """`progress` runs from 0 to 1 over a stage."""
         own = run(self.net, stretch(images, self.size), with_sides=True)
         loss = label_loss(own.logits, masks, self.class_weights)
         if self.guide:
-            first, last = self.guide.settings.first_weight, self.guide.settings.last_weight
-            weight = first + (last - first) * progress
-            soft, extra = self.guide.losses(own, images)
-            loss = (1 - weight) * loss + weight * soft + extra
+            loss = self.guide.mix(loss, own, images, self.class_weights, progress)
         coarse = masks[:, ::2, ::2]
         for side in own.sides:
             loss = loss + _SIDE_WEIGHT / len(own.sides) * label_loss(side, coarse, self.class_weights)

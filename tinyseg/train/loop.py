@@ -19,7 +19,6 @@ from tinyseg.data import Split
 from tinyseg.data.scores import Scores, score_masks
 from tinyseg.errors import TinysegError
 from tinyseg.nets.blocks import resize
-from tinyseg.nets.encoders import TimmEncoder
 from tinyseg.progress import Epoch
 from tinyseg.train.batches import Batches, to_inputs
 from tinyseg.train.checkpoints import load_state, save_state
@@ -45,8 +44,8 @@ class Schedule:
     steps: int
     learning_rate: float
     weight_decay: float = 0.05
-    pretrained_share: float = 0.4
-    """Of the learning rate, for a pretrained encoder: more would wash out what it knows."""
+    pretrained_share: float = 0.1
+    """Of the learning rate, for what is pretrained: more would wash out what it knows."""
 
     def rate(self, step: int) -> float:
         """A linear warm-up, then half a cosine down to zero."""
@@ -109,8 +108,8 @@ def _check_batch(size: int, processes: int) -> None:
 
 def _optimizer(net: nn.Module, schedule: Schedule) -> torch.optim.Optimizer:
     """Biases and batch norm do not decay."""
-    encoders = (each for each in net.modules() if isinstance(each, TimmEncoder))
-    pretrained = {parameter for encoder in encoders for parameter in encoder.parameters()}
+    parts = (each for each in net.modules() if getattr(each, "is_pretrained", False))
+    pretrained = {parameter for part in parts for parameter in part.parameters()}
     groups: dict[tuple[float, float], list[nn.Parameter]] = {}
     for parameter in net.parameters():
         share = schedule.pretrained_share if parameter in pretrained else 1.0

@@ -39,16 +39,16 @@ def label_loss(logits: Tensor, masks: Tensor, class_weights: Tensor) -> Tensor:
     return cross_entropy + ((1 - (2 * both + 1) / (sizes + 1)) * class_weights).mean() / class_weights.mean()
 
 
-def divergence(logits: Tensor, wanted: Tensor, temperature: float, dim: int = 1) -> Tensor:
-    """KL divergence from the softened `wanted`, scaled so that its gradient does not shrink as it softens."""
-    given, wanted = ((each / temperature).log_softmax(dim) for each in (logits, wanted))
-    return (wanted.exp() * (wanted - given)).sum(dim).mean() * temperature**2
+def soft_loss(logits: Tensor, wanted: Tensor, temperature: float, class_weights: Tensor) -> Tensor:
+    """KL divergence from the teacher's softened classes. A pixel weighs as the class that it seems to be.
 
-
-def channel_wise_divergence(logits: Tensor, wanted: Tensor, temperature: float) -> Tensor:
-    """Shu et al., 2021: each class's logits are a distribution over positions, however small the class."""
-    given, wanted = ((each - each.mean(1, keepdim=True)).flatten(2) for each in (logits, wanted))
-    return divergence(given, wanted, temperature, dim=2)
+    The usual factor is the temperature squared. With that, matching the teacher on easy pixels of common
+    classes drowns the labels, and the student scores worse than with no teacher.
+    """
+    weights = (wanted.softmax(1) * class_weights[:, None, None]).sum(1)
+    given, softened = ((each / temperature).log_softmax(1) for each in (logits, wanted))
+    divergences = (softened.exp() * (softened - given)).sum(1)
+    return temperature * (divergences * weights).sum() / weights.sum()
 
 
 def hint_loss(features: Sequence[Tensor], wanted: Sequence[Tensor]) -> Tensor:

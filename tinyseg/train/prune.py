@@ -11,9 +11,10 @@ import torch
 import torch_pruning
 from torch import Tensor, nn
 
+from tinyseg.errors import TinysegError
 from tinyseg.nets.attention import AnyWidth
 from tinyseg.nets.segmenter import predict
-from tinyseg.train.importance import Importance
+from tinyseg.train.importance import Convolution, Importance
 
 _CHANNEL_MULTIPLE = 4
 """The kernels take four channels at a time."""
@@ -59,7 +60,7 @@ def find_bundles(
             holds_classes |= is_output and item.dep.target.grad_fn in logits
             if is_output and layer in importance:
                 scores.index_add_(0, torch.tensor(item.root_idxs), importance[layer][item.idxs])
-            if isinstance(layer, nn.Conv2d):
+            if isinstance(layer, Convolution):
                 width = layer.out_channels if is_output else layer.in_channels
                 price += prices.get(names[layer], 0) * len(item.idxs) / width / root.out_channels
             if is_output and _mixes_channels(layer):
@@ -96,6 +97,13 @@ def remove_channels(net: nn.Module, example: Tensor, cuts: Cuts) -> None:
     dependencies, _ = _trace(net, example)
     for name, channels in cuts.items():
         _group(dependencies, net.get_submodule(name), sorted(channels)).prune()
+    try:
+        predict(net, example)
+    except RuntimeError as error:
+        raise TinysegError(
+            f"The network no longer runs after pruning {', '.join(cuts)}: {str(error)[:200]}\n"
+            "If it splits or reshapes by a fixed number of channels, list those layers in `prune.protect`."
+        ) from error
 
 
 def _weakest(bundle: Bundle, share: float) -> Iterator[list[int]]:
@@ -108,7 +116,7 @@ def _weakest(bundle: Bundle, share: float) -> Iterator[list[int]]:
 
 
 def _mixes_channels(layer: nn.Module) -> bool:
-    return isinstance(layer, nn.Conv2d) and layer.groups == 1
+    return isinstance(layer, Convolution) and layer.groups == 1
 
 
 def _group(
