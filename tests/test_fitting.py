@@ -32,7 +32,8 @@ def choose(dataset, target, **recipe):
 
 def test_input_follows_the_images_and_stops_where_the_masks_gain_nothing(dataset):
     design = choose(dataset, target())
-    assert design.channels == 1
+    assert (design.channels, design.student.encoder) == (1, "none")
+    assert choose(dataset, target(), input={"channels": 3}).student.encoder == "mobilenetv3_small_050"
     assert design.width / design.height == pytest.approx(1.5, rel=0.1)
     assert 80 <= design.height < 128
 

@@ -13,7 +13,7 @@ from torch import Tensor, nn
 
 from tinyseg.costs import fits_memory, instruction_aim, plan
 from tinyseg.data import Dataset
-from tinyseg.data.shape import inspect, suggest_channels, useful_sizes
+from tinyseg.data.shape import has_plain_shapes, inspect, suggest_channels, useful_sizes
 from tinyseg.errors import GateError, TinysegError
 from tinyseg.goal import Target
 from tinyseg.graph import Graph
@@ -42,7 +42,7 @@ _FAMILIES = (
     _Family("mobilenetv3_small_050", 16, math.inf),
     _Family("mobilenetv3_small_050", 12, 208 * 208),
     _Family("mobilenetv3_small_050", 8, 96 * 96),
-    _Family("none", 24, math.inf),
+    _Family("none", 20, math.inf),
     _Family("none", 16, 96 * 96),
     _Family("none", 12, 80 * 80),
     _Family("none", 8, 48 * 48),
@@ -80,7 +80,9 @@ def choose_design(recipe: Recipe, dataset: Dataset, classes: int, target: Target
         )
 
     misfit = cache(lambda candidate: _misfit(candidate, recipe, classes, target))
-    families = list(_families(recipe.student))
+    # Plain shapes in grey, as in a scan, need exact edges more than they need ImageNet's objects.
+    is_scan = channels == 1 and has_plain_shapes(examples, classes)
+    families = list(_families(recipe.student, is_scan))
     for family in families:
         least = 0 if family is families[-1] else min(family.least_pixels, math.prod(sizes[-1]))
         candidates = [design(family, *each) for each in sizes if math.prod(each) >= least]
@@ -113,9 +115,9 @@ def rough_int8(net: nn.Module, images: Tensor) -> Graph:
     return to_int8(graph, calibrate(graph, images))
 
 
-def _families(wanted: Architecture) -> Iterator[_Family]:
+def _families(wanted: Architecture, from_scratch: bool) -> Iterator[_Family]:
     """A recipe that names a block wants it in the encoder too."""
-    encoder = wanted.encoder or ("none" if "block" in wanted.model_fields_set else None)
+    encoder = wanted.encoder or ("none" if from_scratch or "block" in wanted.model_fields_set else None)
     for family in _FAMILIES:
         if encoder is None or (encoder == "none") == (family.encoder == "none"):
             yield replace(family, encoder=encoder or family.encoder)

@@ -47,6 +47,11 @@ def useful_sizes(examples: Split, classes: int, step: int) -> list[tuple[int, in
     return sizes
 
 
+def has_plain_shapes(examples: Split, classes: int) -> bool:
+    """Whether the smallest useful input already holds the masks' detail."""
+    return _holds_detail(examples, (math.isqrt(_LEAST_PIXELS),) * 2, classes)
+
+
 def _holds_detail(examples: Split, size: tuple[int, int], classes: int) -> bool:
     shrunk = (
         resize_mask(np.where(mask == IGNORE, 0, mask), size[0] // 2, size[1] // 2) for mask in examples.masks
