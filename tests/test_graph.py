@@ -5,8 +5,8 @@ from collections import Counter
 import numpy as np
 import pytest
 from graphs import GraphBuilder, noise, small_unet
-from random_graphs import random_graph
 
+from benchmarks.random_graphs import random_graph
 from tinyseg.errors import TinysegError
 from tinyseg.graph import Graph, Quantization
 from tinyseg.graph.mask import to_mask

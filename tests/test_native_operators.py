@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 from graphs import GraphBuilder, spanning
 from native_checks import EACH_KIND, HOSTS, check, check_together, emulated, one_layer
-from random_graphs import random_graph
 
+from benchmarks.random_graphs import random_graph
 from tinyseg.board import CORES
 from tinyseg.errors import TinysegError
 from tinyseg.graph import Node, Quantization, constant

@@ -8,10 +8,10 @@ import pytest
 from elftools.elf.elffile import ELFFile
 from graphs import GraphBuilder, small_unet
 from native_checks import EACH_KIND, build_folder, check, emulated, one_layer
-from random_graphs import random_graph
 
 from benchmarks import networks
 from benchmarks.estimates import count_layers, errors
+from benchmarks.random_graphs import random_graph
 from tinyseg.assets import FIRMWARE
 from tinyseg.board import CORES, list_boards, load_board
 from tinyseg.errors import TinysegError

@@ -10,8 +10,8 @@ from itertools import combinations
 import numpy as np
 import pytest
 from graphs import GraphBuilder, noise, small_unet, spanning
-from random_graphs import random_graph
 
+from benchmarks.random_graphs import random_graph
 from tinyseg.board import CORES
 from tinyseg.emit.tflm import render_tflm
 from tinyseg.errors import TinysegError
