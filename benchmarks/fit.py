@@ -1,12 +1,13 @@
 """Fits the cost model's prices to instructions counted in the emulator, and writes tinyseg/plan/prices.csv.
 
-    python -m benchmarks.fit
+    python -m benchmarks.fit [--core CORE]
 
 Run it after changing a kernel, or what lowering counts. It sees only the tuning networks and random graphs.
 """
 
 from __future__ import annotations
 
+import argparse
 import csv
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -23,7 +24,7 @@ from benchmarks.networks import GROUPS
 from benchmarks.random_graphs import random_graph
 from tinyseg.board import CORES
 from tinyseg.graph import Graph
-from tinyseg.plan.costs import PRICES
+from tinyseg.plan.costs import PRICES, prices
 from tinyseg.plan.job import Output
 
 _SEEDS = range(1000, 1150)
@@ -67,14 +68,17 @@ def fit_prices(samples: Sequence[Sample]) -> dict[str, float]:
     blur = np.hypot(_TICK * np.sqrt(steps), 0.01 * counted)
     weighted = counts / blur[:, None]
     sizes = np.linalg.norm(weighted, axis=0)
-    prices = nnls(weighted / sizes, counted / blur, maxiter=100 * len(events))[0] / sizes
-    return dict(zip(events, prices, strict=True))
+    fitted = nnls(weighted / sizes, counted / blur, maxiter=100 * len(events))[0] / sizes
+    return dict(zip(events, fitted, strict=True))
 
 
 def main() -> None:
-    graphs, fitted = list(_graphs()), {}
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("--core", action="append", choices=list(CORES), help="keep the other cores' prices")
+    cores = parser.parse_args().core or CORES
+    graphs, fitted = list(_graphs()), {core: prices(core) for core in CORES}
     with TemporaryDirectory(prefix="tinyseg-") as folder:
-        for core in CORES:
+        for core in cores:
             runs = (count_layers(graph, core, Path(folder), output, "speed") for graph, output in graphs)
             samples = [sample for run in runs for sample in run]
             fitted[core] = fit_prices(samples)
