@@ -62,6 +62,21 @@ LAYERS = {
     "conv, grey 5x5": ((9, 11, 1), conv(3, 5)),
     "conv, 1x1 on two lanes": ((3, 8, 16), conv(13, 1, activation="RELU")),
     "conv, 1x1 on three lanes": ((3, 9, 33), conv(2, 1, activation="RELU_N1_TO_1")),
+    **{
+        f"conv, {channels} channels in, {width} wide": (
+            (3, width, channels),
+            conv(outputs, activation="RELU"),
+        )
+        for channels, outputs, width in (
+            (2, 9, 19),
+            (3, 6, 22),
+            (4, 7, 9),
+            (16, 5, 1),
+            (17, 7, 3),
+            (32, 6, 2),
+            (37, 9, 5),
+        )
+    },
     "conv, one channel": (WIDE, conv(1, 1)),
     "conv, deep, in blocks": ((2, 4, 300), conv(34, 1)),
     "conv, sums beyond 24 bits": ((3, 6, 64), lambda net, x: with_largest_weights(net, x, 3)),
@@ -81,6 +96,14 @@ LAYERS = {
         for size in (3, 5)
         for stride in (1, 2)
         for width in (1, 2, 5, 8, 12, 23, 30)
+    },
+    **{
+        f"depthwise {kernel}, stride {stride}, {activation}": (
+            (4, 9, 13),
+            layer("depthwise", kernel, stride, activation=activation),
+        )
+        for kernel, stride in ((3, 1), (3, 2), (3, 3), ((3, 5), 1), ((3, 7), 2))
+        for activation in ("NONE", "RELU")
     },
     "depthwise 5x5, valid": (WIDE, layer("depthwise", 5, padding="VALID")),
     "depthwise 5x5, dilated": (WIDE, layer("depthwise", 5, dilation=2)),
@@ -194,8 +217,9 @@ def operator_graphs():
 
 @pytest.fixture
 def every_larger_form(monkeypatch):
-    """Small layers would never pay for Winograd's flash."""
+    """Small layers never pay for Winograd's flash, and a pixel table for a flat input would leave none."""
     monkeypatch.setattr(flash, "is_bargain", lambda instructions, size: True)
+    monkeypatch.setattr(flash, "_PIXEL_TABLE_BYTES_A_CHANNEL", 0)
 
 
 def test_the_table_has_every_operator():
@@ -210,8 +234,8 @@ def test_operators(target):
     budget, _ = check_together(operator_graphs(), target)
     linked, job = budget.plan.linked, budget.job
     unused = CODE_BYTES.keys() - {function.name for function in linked.functions}
-    for_masks = {"ts_argmax", "ts_resize_argmax", "ts_resize_argmax_pairs"}
-    for_bytes = {"ts_depthwise_bytes", "ts_gather_bytes", "ts_multiply_bytes"}
+    for_masks = {name for name in CODE_BYTES if "argmax" in name or "mask" in name}
+    for_bytes = {name for name in CODE_BYTES if "bytes" in name}
     if job.kernels == "helium":
         assert not unused & for_bytes
     else:

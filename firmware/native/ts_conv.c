@@ -27,6 +27,8 @@ void ts_gather_bytes(const ts_gathering *g) {
     for (int column = 0; column < g->columns; column++)
         for (int c = 0; c < g->channels; c++) g->to[column * g->to_step + c] = g->from[0][column * g->from_step + c];
 }
+
+void ts_scatter_bytes(const ts_gathering *gathering) { ts_gather_bytes(gathering); }
 #endif
 
 /* Gathers `columns` columns, the first at input pixel x of the first lane. Each lane must lie wholly

@@ -140,11 +140,15 @@ void ts_depthwise_pairs(const void *parameters, const ts_call *call) {
 typedef struct {
     int32_t strip_bytes, kernel_height, columns, in_step, pixels, patch_step;
     int32_t *sums;
+    int32_t channels, out_step, form; /* The first counts those still to come. */
 } ts_strips;
 
 #if TS_HELIUM
 void ts_deal_bytes(const ts_strips *s, const int8_t *from, int8_t *to);
 void ts_sum_strips(const ts_strips *s, const int8_t *strips, const int32_t *weights, int resume);
+void ts_deal_three(const ts_strips *s, const int8_t *const *rows, int8_t *to, int offset);
+/* Sums and stores four channels of at most sixteen taps, in a short form. The patch_step is 3 or 6. */
+void ts_finish_strips(const ts_strips *s, const int8_t *strips, const int32_t *weights, int8_t *out);
 #else
 static void ts_deal_bytes(const ts_strips *s, const int8_t *from, int8_t *to) {
     for (int x = 0; x < s->columns; x++)
@@ -160,29 +164,61 @@ static void ts_sum_strips(const ts_strips *s, const int8_t *strips, const int32_
             s->sums[4 * pixel + c] = sum;
         }
 }
+
+static void ts_deal_three(const ts_strips *s, const int8_t *const *rows, int8_t *to, int offset) {
+    for (int row = 0; row < 3; row++) ts_deal_bytes(s, rows[row] + offset, to + row);
+}
+
+static void ts_finish_strips(const ts_strips *s, const int8_t *strips, const int32_t *weights, int8_t *out) {
+    ts_sum_strips(s, strips, weights, 0);
+    ts_store_sums((ts_form)s->form, (const ts_quad_scales *)(weights + 16), s->sums, s->pixels, out, s->out_step,
+                  s->channels);
+}
 #endif
+
+/* One strip's last columns lie next to the following one's first. What is written past them is dealt over. */
+static void pad_strips(int8_t *strips, int strip_bytes, int before, int after, int value) {
+    const ts_bytes padding = ts_bytes_of(value);
+    for (int at = 0; at < before; at += TS_BYTES) ts_store_bytes(strips + at, padding, TS_BYTES);
+    for (int at = -after; at < before; at += TS_BYTES) {
+        TS_UNROLL(8)
+        for (int c = 1; c <= 8; c++)
+            if (c < 8 || at < 0) ts_store_bytes(strips + c * strip_bytes + at, padding, TS_BYTES);
+    }
+}
 
 void ts_depthwise_bytes(const void *parameters, const ts_call *call) {
     const ts_depthwise_parameters *p = parameters;
-    const int height = p->kernel_height, taps = height * p->kernel_width;
-    const ts_bytes padding = ts_bytes_of(p->padding);
+    const int height = p->kernel_height, taps = height * p->kernel_width, channels = p->channels;
     int8_t *const strips = call->scratch;
     ts_strips s;
     s.kernel_height = height, s.sums = (int32_t *)(void *)(strips + p->sums_offset);
     for (const ts_span *span = p->spans; span != p->spans + p->span_count; span++) {
         const int32_t *weights = p->weights;
+        int8_t *const inside = strips + span->before * height, *const out = call->out + span->out_offset;
         s.strip_bytes = height * (span->before + span->columns + span->after);
         s.columns = span->columns, s.in_step = span->in_step;
         s.pixels = span->pixels, s.patch_step = height * span->advance;
-        for (int at = 0; at < 8 * s.strip_bytes; at += TS_BYTES) ts_store_bytes(strips + at, padding, TS_BYTES);
-        for (int c = 0; c < p->channels; c += 4) {
+        s.out_step = span->out_step, s.form = span->form;
+        pad_strips(strips, s.strip_bytes, span->before * height, span->after * height, p->padding);
+        if (height == 3 && taps <= 16 && span->advance <= 2 && span->form != TS_ANY && s.columns) {
+            for (int c = 0; c < channels; c += 8, weights += 64) {
+                ts_deal_three(&s, call->in, inside, span->in_offset + c);
+                s.channels = channels - c;
+                ts_finish_strips(&s, strips, weights, out + c);
+                s.channels -= 4;
+                if (s.channels <= 0) break;
+                ts_finish_strips(&s, strips + 4 * s.strip_bytes, weights + 32, out + c + 4);
+            }
+            continue;
+        }
+        for (int c = 0; c < channels; c += 4) {
             for (int row = 0; c % 8 == 0 && s.columns && row < height; row++)
-                ts_deal_bytes(&s, call->in[row] + span->in_offset + c, strips + span->before * height + row);
+                ts_deal_bytes(&s, call->in[row] + span->in_offset + c, inside + row);
             for (int tap = 0; tap < taps; tap += 16, weights += 16)
                 ts_sum_strips(&s, strips + c % 8 * s.strip_bytes + tap, weights, tap);
             const ts_quad_scales *scales = (const ts_quad_scales *)weights;
-            ts_store_sums((ts_form)span->form, scales, s.sums, span->pixels, call->out + span->out_offset + c,
-                          span->out_step, p->channels - c);
+            ts_store_sums((ts_form)span->form, scales, s.sums, span->pixels, out + c, span->out_step, channels - c);
             weights = (const int32_t *)(scales + 1);
         }
     }

@@ -56,6 +56,8 @@ typedef struct {
 
 typedef void ts_gather(const ts_gathering *gathering);
 ts_gather ts_gather_pairs2, ts_gather_pairs3, ts_gather_bytes;
+/* Bytes, several columns to a vector. They must be contiguous, of at most 4 channels, and land within 256 bytes. */
+ts_gather ts_scatter_bytes;
 
 typedef struct {
     int8_t *out[3]; /* The first pixel of each lane, at the block's first channel. */
@@ -79,8 +81,10 @@ typedef void ts_multiply(const ts_tile *tile);
 ts_multiply ts_multiply_rectified2, ts_multiply_rectified3, ts_multiply_signed2, ts_multiply_signed3;
 /* For each two channels: two zeros, `depth` x 2 words of plain bytes, then ts_quad_scales. Any values. */
 ts_multiply ts_multiply_plain;
-/* For each four channels: `depth` x 4 x 16 bytes, then ts_quad_scales. */
-ts_multiply ts_multiply_bytes;
+/* For each four channels: `depth` x 4 x 16 bytes, then ts_quad_scales. The short forms take only whole fours. */
+ts_multiply ts_multiply_bytes_rectified, ts_multiply_bytes_signed, ts_multiply_bytes_any;
+/* The 1, 2 or 3 channels that those leave, in either short form: `depth` x so many x 16 bytes, then ts_quad_scales. */
+ts_multiply ts_multiply_bytes_last1, ts_multiply_bytes_last2, ts_multiply_bytes_last3;
 
 /* Winograd's F(2, 3) along the row. Input columns a, b, c, d and kernel columns l, m, r give two pixels:
  *   plus = (b + c)(l + m + r), minus = (b - c)(l - m + r)
@@ -268,6 +272,17 @@ ts_kernel ts_resize, ts_resize_argmax, ts_argmax;
 /* The same where every fraction is a whole number of 16ths, and is given in those. A value then fits 16 bits.
  * For the first, each interval starts where the last ended. For the second, none has over four pixels. */
 ts_kernel ts_resize_pairs, ts_resize_argmax_pairs;
+
+typedef struct {
+    /* For each pixel, filled up to eights: where its left column starts, and the share of the column after that. */
+    const void *lefts, *fractions;
+    const int16_t *row_fractions;
+    int32_t in_width, width, channels, threshold;
+} ts_mask_parameters;
+
+/* The fused resize and arg-max with a pixel in each lane, for Helium. The number is the bits of a lane and of an
+ * entry of the tables. Fractions are in 16ths for the first, and in 1024ths for the second. */
+ts_kernel ts_mask_16, ts_mask_32;
 
 /* ---- Moving bytes: what is left of concatenating, slicing, padding, reshaping and repeating ---- */
 

@@ -138,29 +138,27 @@ void ts_multiply_plain(const ts_tile *tile) {
 
 /* ---- Multiplying bytes ---- */
 
-/* Writes sums[pixels][4] for the four channels at `weights`. It may write one pixel more. */
-#if TS_HELIUM
-void ts_sum_bytes(const ts_tile *tile, const int32_t *weights);
-#else
-static void ts_sum_bytes(const ts_tile *tile, const int32_t *weights) {
-    for (int pixel = 0; pixel < tile->pixels; pixel++)
-        for (int c = 0; c < 4; c++) {
-            const int8_t *patch = tile->patches + pixel * tile->patch_step, *row = (const int8_t *)weights + 16 * c;
+#if !TS_HELIUM
+static void multiply_bytes(const ts_tile *tile, int together) {
+    for (int c = 0; c < tile->channels; c++) {
+        const int32_t *weights = tile->weights + c / 4 * 16 * (tile->depth + 1);
+        const ts_quad_scales *scales = (const ts_quad_scales *)(weights + 4 * together * tile->depth);
+        for (int pixel = 0; pixel < tile->pixels; pixel++) {
+            const int8_t *patch = tile->patches + pixel * tile->patch_step, *row = (const int8_t *)weights + c % 4 * 16;
             int32_t sum = 0;
-            for (int block = 0; block < tile->depth; block++, patch += 16, row += 64)
+            for (int block = 0; block < tile->depth; block++, patch += 16, row += 16 * together)
                 for (int k = 0; k < 16; k++) sum += patch[k] * row[k];
-            tile->sums[4 * pixel + c] = sum;
+            tile->out[0][pixel * tile->out_step + c] =
+                (int8_t)ts_requantize((ts_form)tile->form, ts_wrapping_add(sum, scales->bias[c % 4]),
+                                      scales->multiplier[c % 4], scales->addend[c % 4], scales->shift[c % 4]);
         }
-}
-#endif
-
-void ts_multiply_bytes(const ts_tile *tile) {
-    const int32_t *weights = tile->weights;
-    for (int c = 0; c < tile->channels; c += 4) {
-        const ts_quad_scales *scales = (const ts_quad_scales *)(weights + 16 * tile->depth);
-        ts_sum_bytes(tile, weights);
-        ts_store_sums((ts_form)tile->form, scales, tile->sums, tile->pixels, tile->out[0] + c, tile->out_step,
-                      tile->channels - c);
-        weights = (const int32_t *)(scales + 1);
     }
 }
+
+void ts_multiply_bytes_rectified(const ts_tile *tile) { multiply_bytes(tile, 4); }
+void ts_multiply_bytes_signed(const ts_tile *tile) { multiply_bytes(tile, 4); }
+void ts_multiply_bytes_any(const ts_tile *tile) { multiply_bytes(tile, 4); }
+void ts_multiply_bytes_last1(const ts_tile *tile) { multiply_bytes(tile, 1); }
+void ts_multiply_bytes_last2(const ts_tile *tile) { multiply_bytes(tile, 2); }
+void ts_multiply_bytes_last3(const ts_tile *tile) { multiply_bytes(tile, 3); }
+#endif

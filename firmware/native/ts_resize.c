@@ -3,7 +3,7 @@
 #include "ts_scale.h"
 
 /* Ties go away from zero. */
-TS_INLINE ts_lanes rounded(ts_lanes value) { return ts_round_20(value + (value >> 31)); }
+TS_INLINE ts_lanes rounded(ts_lanes value) { return ts_round_20(ts_add_sign(value, value)); }
 
 TS_INLINE ts_lanes blend(const int8_t *upper, const int8_t *lower, int at, int32_t fraction) {
     return ts_add_product(ts_widen(upper + at) * (1024 - fraction), ts_widen(lower + at), fraction);

@@ -8,7 +8,7 @@
 TS_INLINE ts_lanes ts_requantize(ts_form form, ts_lanes x, ts_lanes multiplier, ts_lanes addend, ts_lanes shift) {
     if (form == TS_ANY) return ts_narrow(ts_rescale(x, multiplier, shift) + addend, ts_lanes_of(0));
     const ts_lanes scaled = ts_multiply_high(x, multiplier, addend);
-    return ts_narrow(form == TS_SIGNED ? scaled + (x >> 31) : scaled, shift);
+    return ts_narrow(form == TS_SIGNED ? ts_add_sign(scaled, x) : scaled, shift);
 }
 
 TS_INLINE ts_lanes ts_requantize_by(ts_form form, ts_lanes x, ts_scale scale) {

@@ -161,6 +161,8 @@ TS_INLINE void ts_store_low_bytes(int8_t *to, ts_lanes x, int count) {
 }
 TS_INLINE ts_lanes ts_wrapping_add(ts_lanes a, ts_lanes b) { return vaddq_s32(a, b); }
 TS_INLINE ts_lanes ts_add_product(ts_lanes sum, ts_lanes x, int32_t factor) { return vmlaq_n_s32(sum, x, factor); }
+/* x, less 1 where `test` is negative. */
+TS_INLINE ts_lanes ts_add_sign(ts_lanes x, ts_lanes test) { return vqdmlahq_n_s32(x, test, 1); }
 TS_INLINE ts_lanes ts_if_negative(ts_lanes test, ts_lanes x, ts_lanes y) {
     return vpselq_s32(x, y, vcmpltq_n_s32(test, 0));
 }
@@ -196,6 +198,7 @@ TS_INLINE ts_lanes ts_wrapping_add(ts_lanes a, ts_lanes b) { return (int32_t)((u
 TS_INLINE ts_lanes ts_add_product(ts_lanes sum, ts_lanes x, int32_t factor) {
     return (int32_t)ts_multiply_add((uint32_t)x, (uint32_t)factor, (uint32_t)sum);
 }
+TS_INLINE ts_lanes ts_add_sign(ts_lanes x, ts_lanes test) { return x + (test >> 31); }
 TS_INLINE ts_lanes ts_if_negative(ts_lanes test, ts_lanes x, ts_lanes y) { return test < 0 ? x : y; }
 #if TS_DSP
 TS_INLINE ts_lanes ts_multiply_high(ts_lanes x, ts_lanes multiplier, ts_lanes addend) {

@@ -152,10 +152,14 @@ def _as_bytes(filters: Filters, spans: list[_Span]) -> _Method:
     quads, dots, dealt = len(words), words.shape[1] // 16, height * -(-count // 8)
     counts = Tally()
     for span in spans:
-        counts += tally(
-            "byte_strip", span=1, padding=height * span.all_columns, row=dealt, column=dealt * span.columns
-        )
-        a_quad = tally("byte_strip", sweep=dots, pixel=span.pixels, resumed=(dots - 1) * span.pixels)
-        counts += (a_quad + store_tally(form, 1, span.pixels)) * quads
+        counts += tally("byte_strip", span=1, padding=-(-height * (span.before + span.after) // 16))
+        if height == 3 and dots == 1 and span.advance <= 2 and form != ANY and span.columns:
+            counts += tally("three_strip", deal=1, column=span.columns) * -(-count // 8)
+            counts += tally("three_strip", quad=1, pixel=span.pixels, signed=form * span.pixels) * quads
+            counts += tally("three_strip", few=(2 - form) * span.pixels * (count % 4 > 0))
+        else:
+            counts += tally("byte_strip", row=dealt, column=dealt * span.columns)
+            a_quad = tally("byte_strip", sweep=dots, pixel=span.pixels, resumed=(dots - 1) * span.pixels)
+            counts += (a_quad + store_tally(form, 1, span.pixels)) * quads
     strips = round_up(8 * height * max(span.all_columns for span in spans) + 2 * READ_SLACK, 16)
     return _Method("ts_depthwise_bytes", records(words, filters.quad_scales(form)), counts, strips, 16)

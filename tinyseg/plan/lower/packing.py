@@ -27,6 +27,8 @@ _BLOCK_BYTES = 8192
 # The second channel of a mixed pair is summed times 256, and in the rectified form shifted 7 bits further.
 _LARGEST_MIXED_SUM = 2**23 - 1
 _LONGEST_MIXED_SHIFT = 16
+# RUN and LOOP of ts_conv_helium.S, in sixteens of a patch.
+_STRAIGHT_RUN, _LOOP = 9, 4
 
 
 @dataclass(frozen=True)
@@ -161,16 +163,26 @@ def byte_blocks(filters: Filters, taps: np.ndarray) -> Iterator[Block]:
     depth = words.shape[1] // 16
     forms = in_groups(filters.forms, 4).max(axis=1)
     per_block = max(_BLOCK_BYTES // (4 * words.shape[1] + 64), 1)
-    for (form, _), group in groupby(range(len(words)), lambda quad: (int(forms[quad]), quad // per_block)):
+    loops = max(-(-(depth - _STRAIGHT_RUN) // _LOOP), 0)
+
+    def kind(quad: int) -> tuple[int, int, int]:
+        form = int(forms[quad])
+        return form, 4 if form == ANY else min(len(filters) - 4 * quad, 4), quad // per_block
+
+    for (form, together, _), group in groupby(range(len(words)), kind):
         quads = list(group)
-        some = filters[4 * quads[0] : 4 * quads[-1] + 4]
-        block = _block(
-            "ts_multiply_bytes", records(words[quads], some.quad_scales(form)), 4 * quads[0], len(some), form
+        some, name = (
+            filters[4 * quads[0] : 4 * quads[-1] + 4],
+            FORM_NAMES[form] if together == 4 else f"last{together}",
         )
-        a_quad = tally("bytes", shallow=1) if depth == 1 else tally("bytes", deep=1, sixteen=depth)
-        a_quad += tally("store", **{FORM_NAMES[form]: 1})
-        a_chunk = (tally("bytes", deep_call=depth > 1) + store_tally(form, 1, 0)) * len(quads)
-        yield Block(block, a_quad * len(quads), a_chunk + tally("block", bytes=1), True)
+        used = words[quads].reshape(len(quads), depth, 4, 4)[:, :, :together].reshape(len(quads), -1)
+        block = _block(
+            f"ts_multiply_bytes_{name}", records(used, some.quad_scales(form)), 4 * quads[0], len(some), form
+        )
+        a_quad = tally(
+            "bytes", sixteen=depth, product=depth * together, long=loops > 0, loop=loops, **{name: 1}
+        )
+        yield Block(block, a_quad * len(quads), tally("block", bytes=1, quad=len(quads)), False)
 
 
 def sixteens(taps: np.ndarray) -> np.ndarray:

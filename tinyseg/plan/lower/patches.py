@@ -92,17 +92,20 @@ def _part(conv: Convolution, walk: _Walk, lanes: int, depth: int, blocks: list[p
     column = 8 * lanes * depth if walk is _WINOGRAD else sum(sizes) * gathers
     group, spare = (walk.spare_columns + walk.passes) * column, walk.spare_columns * column
     overlap = walk.window - walk.advance
+    scatters = not paired and _can_scatter(conv.view, walk, group)
+    gather = f"ts_gather_pairs{lanes}" if paired else "ts_scatter_bytes" if scatters else "ts_gather_bytes"
 
     length = -(-across.outputs // (lanes * walk.pixels))
     sums = 16 * lanes * any(block.needs_sums for block in blocks)
-    chunks = -(-length // max((_SCRATCH_BYTES - overlap * group + spare) // (walk.advance * group + sums), 1))
+    a_patch = max(walk.advance * group + sums, 1)
+    chunks = -(-length // max((_SCRATCH_BYTES - overlap * group + spare) // a_patch, 1))
     chunk = -(-length // chunks)
     sums_offset = round_up((chunk * walk.advance + overlap) * group - spare + READ_SLACK, 16)
     third_lane = across.outputs - length * walk.pixels
     second_lane = min(length * walk.pixels, third_lane)
     part = struct(
         "ts_conv_part",
-        gather=Function(f"ts_gather_pairs{lanes}" if paired else "ts_gather_bytes") if gathers else None,
+        gather=Function(gather) if gathers else None,
         transform=Function("ts_winograd_transform") if walk is _WINOGRAD else None,
         sources=sources,
         blocks=[block.struct for block in blocks],
@@ -132,33 +135,49 @@ def _part(conv: Convolution, walk: _Walk, lanes: int, depth: int, blocks: list[p
     )
 
     counts = tally("conv", part=1, chunk=chunks)
+    patches = length
+    if not paired:  # Those loops take two patches at a time.
+        patches += (chunks - 1) * (chunk % 2) + (length - (chunks - 1) * chunk) % 2
     for block in blocks:
-        counts += block.a_chunk * chunks + block.a_patch * length
-    if not paired and depth > 1:  # That loop takes two patches at a time.
-        spare_patches = (chunks - 1) * (chunk % 2) + (length - (chunks - 1) * chunk) % 2
-        counts += tally("bytes", deep=1, sixteen=depth) * (spare_patches * -(-len(conv.filters) // 4))
+        counts += block.a_chunk * chunks + block.a_patch * patches
     if gathers:
-        counts += _gather_tally(conv, walk, lanes, length, chunk, third_lane * across.stride)
+        counts += _gather_tally(conv, walk, lanes, length, chunk, third_lane * across.stride, scatters)
     if walk is _WINOGRAD:
         counts += tally("transform", patch=length, byte=length * column)
     return Part(part, counts, sums_offset + sums * (chunk + 1), across.outputs * conv.filters.weights.size)
 
 
-def _gather_tally(conv: Convolution, walk: _Walk, lanes: int, length: int, chunk: int, third_x: int) -> Tally:
+def _can_scatter(view: View, walk: _Walk, group_bytes: int) -> bool:
+    """Whether ts_scatter_bytes serves. A scatter is slow for each byte, so it takes only few channels."""
+    return walk.gap == 1 and all(
+        part.pitch == part.channels <= 4 and 15 // part.channels * group_bytes + part.channels <= 256
+        for part in view.parts
+    )
+
+
+def _gather_tally(
+    conv: Convolution, walk: _Walk, lanes: int, length: int, chunk: int, third_x: int, scatters: bool
+) -> Tally:
     """Follows `gather` of ts_conv.c, where each column at an edge is a run of its own."""
     across, last_x = conv.across, conv.view.width - 1 - third_x
     passes = list(product(range(0, length, chunk), range(walk.passes)))
-    columns = runs = 0
+    lengths: list[int] = []
     for done, number in passes:
         first = across.first + done * across.stride * walk.pixels + number * across.dilation
         count = (min(chunk, length - done) - 1) * walk.advance + walk.window
         inside = sum(0 <= first + at * walk.gap <= last_x for at in range(count))
-        columns, runs = columns + count, runs + count - inside + (inside > 0)
+        lengths += [1] * (count - inside) + [inside] * (inside > 0)
+    columns, runs = sum(lengths), len(lengths)
     counts = tally("gather", passes=len(passes), run=runs)
     for part in conv.view.parts:
-        if lanes == 1:
-            vectors = -(-part.channels // 16)
-            a_row = tally("gather_bytes", call=runs, loop=runs * vectors, vector=columns * vectors)
+        if scatters:
+            a_row = tally("scatter", call=runs, vector=sum(-(-n // (16 // part.channels)) for n in lengths))
+        elif lanes == 1:
+            vectors = part.channels // 16 and -(-part.channels // 16)
+            masked = columns * (part.channels < 16)
+            a_row = tally(
+                "gather_bytes", call=runs, loop=runs * vectors, vector=columns * vectors, masked=masked
+            )
         else:
             fours, two = divmod(len(packing.pair_order(part.channels)) // 2, 2)
             loops = fours + two > 2

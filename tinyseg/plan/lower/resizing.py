@@ -13,6 +13,7 @@ from tinyseg.graph.mask import foreground_threshold
 from tinyseg.graph.ops import bilinear_sources, nearest_sources
 from tinyseg.plan.costs import Tally, tally
 from tinyseg.plan.layers import Struct, Work, round_up, struct
+from tinyseg.plan.lower.scales import in_groups
 from tinyseg.plan.lower.views import Builder, View
 
 _NEVER_FOREGROUND = 127
@@ -78,6 +79,9 @@ def _interpolate(builder: Builder, node: Node, view: View, threshold: int | None
     top, bottom, row_fractions, _ = bilinear_sources(node, 0)
     intervals, step = _intervals(node)
     in_pairs = not (np.r_[row_fractions, step, [each.fraction for each in intervals]] % _SIXTEENTH).any()
+    reads = [builder.dense(view).read(rows.tolist()) for rows in (top, bottom)]
+    if threshold is not None and builder.kernels == "helium":
+        return builder.add(_lane_mask_work(node, row_fractions, threshold), reads, (height, width, 1))
     if threshold is None:
         in_pairs &= builder.kernels != "helium" and all(a.right == b.left for a, b in pairwise(intervals))
     elif in_pairs:
@@ -107,7 +111,6 @@ def _interpolate(builder: Builder, node: Node, view: View, threshold: int | None
         channels=channels,
         threshold=threshold,
     )
-    reads = [builder.dense(view).read(rows.tolist()) for rows in (top, bottom)]
     if threshold is None:
         work = _resize_work(builder, parameters, in_pairs, len(intervals), width, channels)
         return builder.add(work, reads, node.output.hwc)
@@ -154,9 +157,32 @@ def _mask_work(
             "mask_pairs", blend=fours, interval=len(intervals), challenger=len(intervals) * channels
         )
         return Work("ts_resize_argmax_pairs", parameters, counts, 8 * fours)
-    passes = sum(-(-each.pixels // (4 if builder.kernels == "helium" else 2)) for each in intervals)
+    passes = sum(-(-each.pixels // 2) for each in intervals)
     counts = tally("mask_line", call=1, interval=len(intervals), passes=passes) * channels
     counts += tally(
         "mask", vector=builder.vectors(width), challenger=builder.vectors(width) * max(channels - 1, 1)
     )
     return Work("ts_resize_argmax", parameters, counts, 3 * round_up(width + 4, 16))
+
+
+def _lane_mask_work(node: Node, row_fractions: np.ndarray, threshold: int) -> Work:
+    _, in_width, channels = node.inputs[0].hwc
+    left, right, fractions, _ = bilinear_sources(node, 1)
+    fractions = np.where(left == right, 0, fractions)
+    # The last column's pixels read a column past it, of which they take nothing.
+    values = round_up((in_width + 1) * channels, 8)
+    is_short = values <= 2**15 and not (np.r_[row_fractions, fractions] % _SIXTEENTH).any()
+    bits, unit = (16, _SIXTEENTH) if is_short else (32, 1)
+    parameters = struct(
+        "ts_mask_parameters",
+        lefts=in_groups(left * channels, 8).ravel().astype(f"int{bits}"),
+        fractions=in_groups(fractions // unit, 8).ravel().astype(f"int{bits}"),
+        row_fractions=(row_fractions // unit).astype(np.int16),
+        in_width=in_width,
+        width=len(left),
+        channels=channels,
+        threshold=threshold,
+    )
+    blends, vectors = (-(-count * bits // 128) for count in (in_width * channels, len(left)))
+    counts = tally(f"mask_{bits}", blend=blends, vector=vectors, challenger=vectors * channels)
+    return Work(f"ts_mask_{bits}", parameters, counts, values * bits // 8)
