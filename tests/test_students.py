@@ -176,6 +176,12 @@ def test_sparsity_training_shrinks_batch_norms_scales(tmp_path):
     assert mean_scale(0.01) < mean_scale(0) - 0.03
 
 
+def test_pruning_ends_when_nothing_more_can_go(tmp_path):
+    net = student(width=4)
+    thin(net, tmp_path, 0.2, importance="l1", protect=["encoder"])
+    assert widths(net)["decoder.0.reduce.0"] == 4
+
+
 def test_misspelt_layer_is_refused_with_the_names(tmp_path):
     with pytest.raises(TinysegError, match=r"'stem' names no layer.*encoder\.stages\.0"):
         thin(student(), tmp_path, 0.1, protect=["stem"])

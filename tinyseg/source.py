@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import json
+import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -87,10 +88,12 @@ def _folder(recipe: Recipe, data: Path | None) -> Path:
     if not recipe.data.phantoms:
         raise TinysegError("The recipe names no data. Set `path` under [data], or give --data.")
     folder = cache_folder(recipe, "phantoms", [recipe.data.phantoms])
-    if not (finished := folder / "finished").exists():
-        write_phantoms(folder, recipe.data.phantoms)
-        finished.touch()
-    return folder
+    if not (finished := folder / "set").exists():
+        with tempfile.TemporaryDirectory(dir=folder) as scratch:
+            write_phantoms(written := Path(scratch, "set"), recipe.data.phantoms)
+            with suppress(OSError):  # Another of torchrun's processes was quicker.
+                written.rename(finished)
+    return finished
 
 
 def _require_same_classes(dataset: Dataset, lock: Lock) -> None:

@@ -49,12 +49,13 @@ class Thinning:
         for number in count(1):
             if number > 1 or self.lesson.sparsity:
                 self._tune(f"round {number}", math.ceil(settings.steps / 2 / planned))
+            size = _size(net)
             if not (file := self.folder / f"cut-{number}.pt").exists():
                 self._cut(prices, aim, widths, min(number / planned, 1))
                 save_state(file, net.state_dict())
-            before, prices = sum(prices.values()), self.price(load_weights(net, file))
-            after = sum(prices.values())
-            if (after <= aim and not widths) or (number >= planned and (after <= aim or after == before)):
+            prices = self.price(load_weights(net, file))
+            is_cheap, is_stuck = sum(prices.values()) <= aim, size == _size(net)
+            if (is_cheap and not widths) or (number >= planned and (is_cheap or is_stuck)):
                 break
         self.lesson.sparsity = 0
         self._tune("pruned", math.ceil(settings.steps / 2))
@@ -109,3 +110,7 @@ class Thinning:
                 self.folder / f"checkpoint-{name.replace(' ', '-')}.pt",
                 show,
             )
+
+
+def _size(net: nn.Module) -> int:
+    return sum(each.numel() for each in net.parameters())
