@@ -1,9 +1,11 @@
 """The whole model side on a small colour data set of three classes."""
 
 import contextlib
+import json
 import shutil
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -162,6 +164,16 @@ def test_two_processes_train_resume_and_score_as_one_does(project, tmp_path):
     assert "2 processes" in second.stderr
     assert "resuming after epoch" in second.stderr
     assert train_in(folder).stages[-1].scores.score == pytest.approx(alone, abs=3)
+
+
+@pytest.mark.parametrize(("share", "stage"), [(0.8, "pruned"), (2, "tuned")])
+def test_limit_on_time_is_met_by_pruning_where_it_must_be(project, cli, share, stage):
+    limit = round(share * train_in(project).stages[1].instructions_estimate)
+    edit(project, "prune = {ratio = 0.2,", f"firmware.instruction_limit = {limit}\nprune = {{")
+    assert cli("convert", "-c", project / "tinyseg.toml", "--board", "stm32f4", "--no-build").status == 0
+    report = json.loads(Path("build/stm32f4/report.json").read_text())
+    assert report["stages"][2]["name"] == stage
+    assert min(0.85, 0.99 / share) * limit < report["runtimes"]["native"]["instructions_estimate"] < limit
 
 
 def test_sweep_plots_the_score_of_each_ratio(project, cli):

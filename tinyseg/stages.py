@@ -99,6 +99,10 @@ def _require_train_extra() -> None:
         )
 
 
+def _score(stage: Stage) -> float:
+    return stage.scores.score
+
+
 def _describe(target: Target) -> list[object]:
     return [
         target.board,
@@ -182,10 +186,19 @@ class Run:
             lambda to: self.trainer.prune(teacher, student.file, ratio, most, to),
         )
 
+    def tuned(self) -> Stage | None:
+        """A student that is within its limit already still gets the fine-tuning that follows pruning."""
+        settings, teacher, student = self.recipe.prune, self.teacher, self.student
+        if settings.ratio == 0:
+            return None
+        depends_on = [student, settings.steps, settings.learning_rate]
+        return self.stage("tuned.pt", depends_on, lambda to: self.trainer.tune(teacher, student.file, to))
+
     def finish(self) -> Outcome:
         recipe = self.recipe
-        nets = [stage for stage in (self.teacher, self.student, self.pruned()) if stage]
-        graph = self.stage("float.tflite", [nets[-1]], lambda to: self.trainer.export(nets[-1].file, to))
+        nets = [stage for stage in (self.teacher, self.student, self.pruned() or self.tuned()) if stage]
+        last = max(nets[-2:], key=_score) if nets[-1].name == "tuned" else nets[-1]
+        graph = self.stage("float.tflite", [last], lambda to: self.trainer.export(last.file, to))
         calibrated = self.stage(
             "calibrated.tflite",
             [graph, recipe.quantize.calibration_images],
@@ -198,7 +211,7 @@ class Run:
                     "qat.tflite", [graph, recipe.quantize], lambda to: self.trainer.qat(graph.file, to)
                 )
             )
-        best = max(models, key=lambda stage: stage.scores.score)
+        best = max(models, key=_score)
         if not (checked := best.file.with_name("classes-kept")).exists():
             self.trainer.require_classes_kept(graph.file, best.file, calibrated.sensitivity)
             checked.touch()

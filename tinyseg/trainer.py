@@ -94,6 +94,11 @@ class Trainer:
         Thinning(lesson, self._task(lesson), self.recipe.prune, example, price, file.parent).run(ratio, most)
         return self._save_student(lesson.net, file)
 
+    def tune(self, teacher: Stage | None, student: Path, file: Path) -> Stage:
+        settings, net = self.recipe.prune, load_weights(self._new_student(), student)
+        self._fit(self._lesson(net, teacher), Schedule(settings.steps, settings.learning_rate), file)
+        return self._save_student(net, file)
+
     def export(self, student: Path, file: Path) -> Stage:
         graph = float_graph(load_weights(self._new_student(), student), self._samples, checked=True)
         write_atomically(file, serialize_tflite(graph))
