@@ -58,7 +58,7 @@ def price(net):
 
 
 def thin(net, folder, share, **settings):
-    Thinning(lesson_for(net), TASK, Prune(steps=4, **settings), IMAGES[:1], price, folder).run(share, np.inf)
+    Thinning(lesson_for(net), TASK, Prune(**settings), IMAGES[:1], price, folder).run(share, np.inf, 4)
 
 
 def widths(net):

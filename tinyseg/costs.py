@@ -13,7 +13,7 @@ from tinyseg.plan.budget import Budget, Options, Runtime, make_budget
 from tinyseg.plan.timing import instructions_within
 
 _MARGIN = 0.95
-"""Of a limit on time, which leaves the rest for the error of the estimate."""
+"""Of a limit on time, which leaves the rest for the estimate's error and for what quantising adds."""
 
 
 def roomy_target(core: str) -> Target:
@@ -23,12 +23,18 @@ def roomy_target(core: str) -> Target:
     return Target(board.model_copy(update={"core_name": core, "flash": flash}), ("native",), Options())
 
 
-def instruction_aim(target: Target | None) -> int | None:
-    """The most instructions that a student should be estimated to take."""
+def instruction_limit(target: Target | None) -> int | None:
+    """The tighter of the two limits on time."""
     limits = [target.instruction_limit] if target and target.instruction_limit else []
     if target and target.millisecond_limit:
         limits.append(instructions_within(target.millisecond_limit, target.board))
-    return int(_MARGIN * min(limits)) if limits else None
+    return min(limits, default=None)
+
+
+def instruction_aim(target: Target | None) -> int | None:
+    """The most instructions that a student should be estimated to take."""
+    limit = instruction_limit(target)
+    return limit and int(_MARGIN * limit)
 
 
 def plan(graph: Graph, target: Target, runtime: Runtime | None = None) -> Budget:

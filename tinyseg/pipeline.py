@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING
 
 from tinyseg.adopt import UserModel, adopt, needing_train_extra, sketch
 from tinyseg.board import load_board, parse_size
+from tinyseg.costs import instruction_limit
 from tinyseg.errors import TinysegError
 from tinyseg.goal import Target
 from tinyseg.graph import Graph
@@ -24,6 +25,7 @@ from tinyseg.recipe.firmware import Firmware
 from tinyseg.recipe.gates import Gates
 from tinyseg.recipe.starter import init_recipe
 from tinyseg.report.formats import Format, format_report
+from tinyseg.report.limits import ESTIMATE_ERROR
 from tinyseg.report.summary import Report
 
 if TYPE_CHECKING:
@@ -283,9 +285,16 @@ def _check_directory(directory: Path) -> None:
 
 
 def _plan(graph: Graph, table: PixelTable | None, target: Target) -> tuple[Budget, ...]:
-    return tuple(
-        make_budget(graph, table, target.board, runtime, target.options) for runtime in target.runtimes
-    )
+    """A limit on time comes before the goal: native gives up saving RAM to keep it."""
+    limit = instruction_limit(target)
+
+    def plan(runtime: Runtime) -> Budget:
+        budget = make_budget(graph, table, target.board, runtime, target.options)
+        if limit and (budget.footprint.instructions_estimate or 0) * (1 + ESTIMATE_ERROR) > limit:
+            return make_budget(graph, table, target.board, runtime, replace(target.options, goal="speed"))
+        return budget
+
+    return tuple(map(plan, target.runtimes))
 
 
 def _deliver(

@@ -179,7 +179,14 @@ class Run:
             most = self.aim if self.aim and settings.ratio != 0 else math.inf
         if not ratio and not settings.stage_ratios and (student.instructions_estimate or 0) <= most:
             return None
-        depends_on = [student, settings.model_dump(exclude={"ratio"}), ratio, most, _describe(self.target)]
+        depends_on = [
+            student,
+            settings.model_dump(exclude={"ratio", "steps"}),
+            settings.steps_for(self.design.student),
+            ratio,
+            most,
+            _describe(self.target),
+        ]
         return self.stage(
             "pruned.pt",
             depends_on,
@@ -191,7 +198,7 @@ class Run:
         settings, teacher, student = self.recipe.prune, self.teacher, self.student
         if settings.ratio == 0:
             return None
-        depends_on = [student, settings.steps, settings.learning_rate]
+        depends_on = [student, settings.steps_for(self.design.student), settings.learning_rate]
         return self.stage("tuned.pt", depends_on, lambda to: self.trainer.tune(teacher, student.file, to))
 
     def finish(self) -> Outcome:

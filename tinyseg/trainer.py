@@ -91,12 +91,14 @@ class Trainer:
             return {"module." * isinstance(net, Borrowed) + name: each for name, each in prices.items()}
 
         example = self._samples[:1].to(accelerator().device)
-        Thinning(lesson, self._task(lesson), self.recipe.prune, example, price, file.parent).run(ratio, most)
+        thinning = Thinning(lesson, self._task(lesson), self.recipe.prune, example, price, file.parent)
+        thinning.run(ratio, most, self.recipe.prune.steps_for(self.design.student))
         return self._save_student(lesson.net, file)
 
     def tune(self, teacher: Stage | None, student: Path, file: Path) -> Stage:
         settings, net = self.recipe.prune, load_weights(self._new_student(), student)
-        self._fit(self._lesson(net, teacher), Schedule(settings.steps, settings.learning_rate), file)
+        schedule = Schedule(settings.steps_for(self.design.student), settings.learning_rate)
+        self._fit(self._lesson(net, teacher), schedule, file)
         return self._save_student(net, file)
 
     def export(self, student: Path, file: Path) -> Stage:

@@ -135,8 +135,15 @@ class Prune(Section):
     sparsity: NonNegativeFloat = 0.001
     stage_ratios: dict[str, _Ratio] = Field(default_factory=dict)
     protect: list[str] = Field(default_factory=list)
-    steps: PositiveInt = 2000
+    steps: PositiveInt | None = None
     learning_rate: PositiveFloat = 0.01
+
+    def steps_for(self, student: Architecture) -> int:
+        """A student from random weights has more to learn, and learns it most cheaply once it is pruned."""
+        is_pretrained = (
+            student.weights if student.module else student.encoder != "none" and student.pretrained
+        )
+        return self.steps or (2000 if is_pretrained else 7000)
 
     @property
     def planned_ratio(self) -> float:

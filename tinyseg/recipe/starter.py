@@ -88,7 +88,6 @@ steps = {default.student.steps}
 
 [prune]
 # ratio = 0.3  # The share of instructions to remove. Left out, it follows the limit on time.
-steps = {default.prune.steps}
 
 [quantize]
 steps = {default.quantize.steps}  # Quantisation-aware training. 0 leaves calibration alone.

@@ -25,6 +25,7 @@ Prices = Mapping[str, float]
 """A network's cost on the device, by the name of the layer."""
 
 _ROUND = 0.1
+_MOST_STEPS_A_ROUND = 300
 _TAYLOR_BATCHES = 24
 
 
@@ -38,7 +39,7 @@ class Thinning:
     folder: Path
     """Each round leaves its network and its checkpoint here, so that an interrupted run goes on."""
 
-    def run(self, ratio: float, most: float) -> None:
+    def run(self, ratio: float, most: float, steps: int) -> None:
         """Remove at least `ratio` of the cost, and leave no more than `most`."""
         net, settings = self.lesson.net, self.settings
         prices = self.price(net)
@@ -46,9 +47,11 @@ class Thinning:
         planned = max(math.ceil(math.log(aim / sum(prices.values()), 1 - _ROUND)), 1)
         widths = self._staged_widths(prices)
         self.lesson.sparsity = settings.sparsity if settings.importance == "gamma" else 0
+        a_round, left = min(math.ceil(steps / 2 / planned), _MOST_STEPS_A_ROUND), steps
         for number in count(1):
             if number > 1 or self.lesson.sparsity:
-                self._tune(f"round {number}", math.ceil(settings.steps / 2 / planned))
+                self._tune(f"round {number}", a_round)
+                left -= a_round
             size = _size(net)
             if not (file := self.folder / f"cut-{number}.pt").exists():
                 self._cut(prices, aim, widths, min(number / planned, 1))
@@ -58,7 +61,7 @@ class Thinning:
             if (is_cheap and not widths) or (number >= planned and (is_cheap or is_stuck)):
                 break
         self.lesson.sparsity = 0
-        self._tune("pruned", math.ceil(settings.steps / 2))
+        self._tune("pruned", max(left, math.ceil(steps / 2)))
 
     def _staged_widths(self, prices: Prices) -> dict[str, tuple[int, float]]:
         """The first width and the ratio of each bundle that the recipe gives a ratio of its own."""
