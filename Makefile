@@ -6,8 +6,9 @@ BIN := .venv/bin
 demo: setup
 	$(BIN)/tinyseg convert --board stm32h7
 
+# The tests run in parallel already, and PyTorch's threads would only wait on one another.
 test: setup
-	$(BIN)/pytest -n auto --maxprocesses 4
+	OMP_NUM_THREADS=1 $(BIN)/pytest -n auto --maxprocesses 4
 
 lint: setup
 	$(BIN)/ruff check .
