@@ -24,7 +24,7 @@ from tinyseg.evaluate import score_graph
 from tinyseg.goal import Target
 from tinyseg.graph.tflite import read_tflite
 from tinyseg.plan.budget import Options
-from tinyseg.recipe import Recipe
+from tinyseg.recipe import Recipe, load_recipe
 from tinyseg.stages import Run
 
 _PILOT_STEPS = 100
@@ -51,8 +51,9 @@ ARMS = (
 
 
 class Study:
-    def __init__(self, dataset: Dataset, work: Path, instructions: int) -> None:
+    def __init__(self, dataset: Dataset, work: Path, instructions: int, base: Recipe) -> None:
         self.dataset, self.work = dataset, work
+        self.base = base.model_dump(exclude_unset=True)
         self.target = Target(load_board("stm32h7"), ("native",), Options(), instruction_limit=instructions)
         first = self._run({})
         self.teacher, self.teacher_size = first.teacher, (first.design.height, first.design.width)
@@ -78,7 +79,7 @@ class Study:
     def _pilot(self, arm: Arm) -> dict[str, float]:
         """The time of one step: a longer run's less a shorter one's, so that what they share drops out."""
         times = []
-        for steps in (_PILOT_STEPS // 10, _PILOT_STEPS // 5, _PILOT_STEPS):
+        for steps in (_PILOT_STEPS // 10, _PILOT_STEPS // 5, _PILOT_STEPS):  # The first only warms up.
             run, start = self._arm(arm, 0, steps), time.process_time()
             assert run.student
             times.append((run.recipe.student.steps, time.process_time() - start))
@@ -98,8 +99,9 @@ class Study:
         run.teacher, run.trainer.teacher_size = self.teacher if arm.distils else None, self.teacher_size
         return run
 
-    def _run(self, recipe: dict[str, Any]) -> Run:
-        loaded = Recipe.model_validate(recipe, context=self.work)
+    def _run(self, changes: dict[str, dict[str, Any]]) -> Run:
+        changed = {name: self.base.get(name, {}) | keys for name, keys in changes.items()}
+        loaded = Recipe.model_validate(self.base | changed, context=self.work)
         return Run(loaded, self.dataset, self.dataset.classes, self.target, None)
 
 
@@ -124,8 +126,10 @@ def main() -> None:
     parser.add_argument("--instructions", type=float, default=15, help="the limit, in millions")
     parser.add_argument("--seconds", type=float, default=1200, help="of CPU time in each arm's steps")
     parser.add_argument("--seeds", type=int, nargs="+", default=[0, 1, 2])
+    parser.add_argument("--recipe", type=Path, help="in place of the defaults, for all that the arms share")
     arguments = parser.parse_args()
-    study = Study(open_dataset(arguments.folder), arguments.work, round(arguments.instructions * 1e6))
+    base = load_recipe(arguments.recipe) if arguments.recipe else Recipe()
+    study = Study(open_dataset(arguments.folder), arguments.work, round(arguments.instructions * 1e6), base)
     by_seed = [[study.measure(arm, seed, arguments.seconds) for arm in ARMS] for seed in arguments.seeds]
     rows = (_row(arm, results) for arm, *results in zip(ARMS, *by_seed, strict=True))
     print(
