@@ -103,7 +103,8 @@ def test_mask_rule(scale, zero_point, values, mask):
 
 
 def test_random_graphs_use_every_operator(graphs):
-    assert {node.op for graph in graphs for node in graph.nodes} == set(OPERATORS) - {"ARG_MAX"}
+    """RSQRT takes no negative value, so test_group_norm.py has it."""
+    assert {node.op for graph in graphs for node in graph.nodes} == set(OPERATORS) - {"ARG_MAX", "RSQRT"}
     assert all(5 <= len(graph.nodes) <= 25 for graph in graphs)
 
 

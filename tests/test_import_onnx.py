@@ -1,19 +1,24 @@
 """ONNX files to a Graph. onnx2tf is slow to start, so each conversion holds several traps."""
 
 import os
+import tomllib
 import warnings
+from importlib.metadata import requires, version
+from pathlib import Path
 
 import numpy as np
 import pytest
 import torch
 from torch import nn
-from torch_nets import Formula, SmallUNet, images, settled, unit
+from torch_nets import Formula, SmallUNet, formula, images, settled, unit
 
 from tinyseg.errors import GateError, TinysegError
 from tinyseg.export import export_onnx
 from tinyseg.graph import constant
 from tinyseg.graph.check import check_int8
+from tinyseg.graph.group_norm import find_group_norm
 from tinyseg.graph.oracle import oracle
+from tinyseg.graph.tflite import serialize_tflite
 from tinyseg.importers import load_model
 from tinyseg.importers import onnx as importer
 from tinyseg.importers.pytorch import trace_module
@@ -25,7 +30,7 @@ INPUTS = images(64, 64)
 
 
 class TwoHeads(nn.Module):
-    """The second output has a transposed convolution with batch norm, and aligned corners."""
+    """The second output has a transposed convolution with batch norm, a group norm and aligned corners."""
 
     def __init__(self):
         super().__init__()
@@ -36,6 +41,7 @@ class TwoHeads(nn.Module):
                 nn.ConvTranspose2d(8, 4, 4, 2, 1),
                 nn.BatchNorm2d(4),
                 nn.ReLU(),
+                nn.GroupNorm(2, 4),
                 nn.Conv2d(4, 2, 1),
                 nn.UpsamplingBilinear2d(scale_factor=2),
             ),
@@ -43,7 +49,7 @@ class TwoHeads(nn.Module):
 
     def forward(self, image):
         features = self.body(image)
-        return nn.functional.gelu(features), self.head(features)
+        return nn.functional.gelu(features), self.head(torch.stack([features, features.tanh()]).sum(0))
 
 
 def save(net, path, **options):
@@ -69,7 +75,7 @@ def file(net, tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def converted(file, tmp_path_factory):
-    """onnx2tf's graph and the import, made with no way to the network and an OpenCV that cannot load."""
+    """onnx2tf's graph and the import, with no network, no onnxsim on the PATH, and a broken OpenCV."""
     folder, seen, convert = tmp_path_factory.mktemp("bare"), [], importer.convert_onnx
     (folder / "cv2.py").write_text("raise ImportError('libGL.so.1: cannot open shared object file')")
     (folder / "sitecustomize.py").write_text(
@@ -77,11 +83,12 @@ def converted(file, tmp_path_factory):
     )
     with pytest.MonkeyPatch.context() as patch:
         patch.syspath_prepend(folder)
+        patch.setenv("PATH", str(folder))
         patch.chdir(tmp_path_factory.mktemp("empty"))
-        patch.setattr(importer, "convert_onnx", lambda *given: seen.append(convert(*given)) or seen[0])
+        patch.setattr(importer, "convert_onnx", lambda *given: seen.append(convert(*given)) or seen[-1])
         imported = load_model(file, (64, 64), "mask")
         assert not os.listdir()
-    return seen[0], imported.graph
+    return seen[-1], imported.graph
 
 
 def test_open_axes_and_second_output_convert_and_match(net, converted):
@@ -91,22 +98,48 @@ def test_open_axes_and_second_output_convert_and_match(net, converted):
 def test_what_onnx2tf_leaves_is_tidied_and_runs_in_int8(net, converted):
     graph = converted[1]
     assert not {"TRANSPOSE", "RESHAPE", "RELU", "RELU6"} & {node.op for node in graph.nodes}
-    assert sum(node.op == "DEPTHWISE_CONV_2D" for node in graph.nodes) == 3
+    assert sum(node.op == "DEPTHWISE_CONV_2D" and node.inputs[1].shape[1] == 3 for node in graph.nodes) == 3
     model = to_int8(graph, calibrate(graph, INPUTS))
     check_int8(model)
     stored = oracle(model)((INPUTS[0].permute(1, 2, 0) * 255 - 128).round().numpy().astype(np.int8))
     assert np.mean(stored[0].argmax(2) == net(INPUTS)[1][0].argmax(0).numpy()) > 0.9
 
 
-def test_wrong_layout_from_the_converter_is_caught(file, converted, monkeypatch):
+def test_dynamo_exporters_file_matches_with_norms_and_a_stack(tmp_path):
+    """With as many channels as rows and columns, and weights in a file of their own."""
+    pytest.importorskip("onnxscript")
+    inputs = images(8, 8)
+    norms = (lambda: nn.GroupNorm(4, 8), lambda: nn.InstanceNorm2d(8))
+    net = settled(formula(lambda x, a, b: torch.stack([x, a(x).relu(), b(x)]).sum(0), *norms), inputs)
+    with warnings.catch_warnings(action="ignore"):
+        torch.onnx.export(net, (inputs[:1],), tmp_path / "net.onnx", dynamo=True, verbose=False)
+    graph = load_model(tmp_path / "net.onnx").graph
+    assert [norm.groups for node in graph.nodes if (norm := find_group_norm(graph, node))] == [4, 8]
+    torch.testing.assert_close(GraphModule(graph)(inputs), net(inputs), atol=1e-3, rtol=0)
+
+
+def test_onnx2tf_is_the_pinned_one_with_its_own_tensorflow():
+    """Unpinned, pip can fall back to an old release that declares no dependencies."""
+    project = tomllib.loads((Path(__file__).parents[1] / "pyproject.toml").read_text())["project"]
+    assert f"onnx2tf=={version('onnx2tf')}" in project["optional-dependencies"]["train"]
+    assert f"tensorflow=={version('tensorflow')}" in requires("onnx2tf")
+
+
+def test_wrong_layout_from_the_converter_is_caught_and_tried_again(file, converted, monkeypatch):
     stem = next(node for node in converted[0].nodes if node.op == "CONV_2D").inputs[1]
     wrong = converted[0].substitute({stem: constant(stem.name, stem.values.transpose(0, 2, 1, 3).copy())})
     monkeypatch.setattr(importer, "convert_onnx", lambda *_: wrong)
     with pytest.raises(GateError, match="differs from its source"):
         load_model(file, (64, 64), "1")
+    monkeypatch.setattr(importer, "convert_onnx", lambda *given: wrong if given[-1] else converted[0])
+    second_try = load_model(file, (64, 64), "1").graph
+    assert serialize_tflite(second_try) == serialize_tflite(converted[1])
 
 
-def test_qdq_file_is_taken_and_says_that_it_is_recalibrated(tmp_path):
+def test_qdq_file_is_taken_and_says_that_it_is_recalibrated(tmp_path, monkeypatch):
+    """By onnx2tf's thorough way, which no other file here needs."""
+    convert = importer.convert_onnx
+    monkeypatch.setattr(importer, "convert_onnx", lambda model, is_nchw, _: convert(model, is_nchw, False))
     net = settled(SmallUNet, INPUTS)
     graph = trace_module(net, INPUTS)
     (tmp_path / "qdq.onnx").write_bytes(export_onnx(to_int8(graph, calibrate(graph, INPUTS)), "int8"))
@@ -130,7 +163,7 @@ def test_bad_request_is_refused_before_converting(file, size, output, words):
 
 
 def test_unsupported_layers_are_listed_together(tmp_path):
-    layers = nn.Sequential(nn.GELU(), nn.InstanceNorm2d(8), nn.ReflectionPad2d(1))
+    layers = nn.Sequential(nn.GELU(), nn.LayerNorm(64), nn.ReflectionPad2d(1))
     with pytest.raises(TinysegError, match=r"(?s)Hardswish.*batch norm.*pad with zeros"):
         load_model(save(Formula(lambda x, rest: rest(x), layers).eval(), tmp_path / "net.onnx"))
 

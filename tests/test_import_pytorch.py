@@ -81,7 +81,7 @@ def test_tracing_leaves_the_module_as_it_was():
 
 
 def test_unsupported_layers_are_listed_together_with_replacements():
-    net = then(nn.GELU, lambda: nn.GroupNorm(2, 8), lambda: nn.ReflectionPad2d(1), nn.GELU)()
+    net = then(nn.GELU, lambda: nn.LayerNorm(8), lambda: nn.ReflectionPad2d(1), nn.GELU)()
     with pytest.raises(TinysegError) as refusal:
         trace_module(net, images(8, 8))
     for words in ("use Hardswish", "batch norm", "pad with zeros", "`layers.0.0/gelu`, `layers.0.3/gelu`"):

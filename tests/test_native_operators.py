@@ -224,7 +224,8 @@ def every_larger_form(monkeypatch):
 
 def test_the_table_has_every_operator():
     assert {node.op for graph in operator_graphs().values() for node in graph.nodes} == set(OPERATORS) - {
-        "ARG_MAX"
+        "ARG_MAX",
+        "RSQRT",  # In test_group_norm.py.
     }
 
 

@@ -10,7 +10,7 @@ def settled(build, images):
     torch.manual_seed(0)
     net = build().train()
     for layer in net.modules():
-        if isinstance(layer, nn.BatchNorm2d):
+        if isinstance(layer, nn.BatchNorm2d | nn.GroupNorm):
             layer.momentum = 1.0
             nn.init.uniform_(layer.weight, 0.5, 1.5)
             nn.init.uniform_(layer.bias, -0.5, 0.5)
@@ -123,6 +123,8 @@ LAYERS = {
     "norm after activation": then(
         nn.ReLU, lambda: nn.BatchNorm2d(8), lambda: unit(8, 8), lambda: nn.BatchNorm2d(8)
     ),
+    "group norm": then(lambda: nn.GroupNorm(4, 8), nn.ReLU, lambda: unit(8, 6), lambda: nn.GroupNorm(1, 6)),
+    "instance norm": then(lambda: nn.InstanceNorm2d(8), nn.ReLU, lambda: nn.InstanceNorm2d(8, affine=True)),
     "activations": then(nn.LeakyReLU, lambda: nn.PReLU(8), nn.Hardswish, nn.ReLU6, nn.Tanh, nn.Hardtanh),
     "constants": formula(
         lambda x: (1 - x / 3) * torch.arange(8.0).view(8, 1, 1) - x + torch.linspace(0, 1, 14)

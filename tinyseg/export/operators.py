@@ -133,6 +133,7 @@ _RULES: dict[str, Callable[[Node], list[Step]]] = {
     "RESHAPE": _reshape,
     "RESIZE_BILINEAR": _resize,
     "RESIZE_NEAREST_NEIGHBOR": _resize,
+    "RSQRT": lambda node: [Step("Sqrt"), Step("Reciprocal")],
     "SLICE": _slice,
     "SOFTMAX": lambda node: [Step("Softmax", (), {"axis": 1})],
     "STRIDED_SLICE": _slice,

@@ -98,6 +98,8 @@ def _operator_faults(node: Node, graph: Graph) -> Iterator[str]:
         source.hwc[2] > _MOST_SOFTMAX_CHANNELS or options["beta"] * source.scale <= 2**-26
     ):
         yield f"needs at most {_MOST_SOFTMAX_CHANNELS} channels, and a beta above 0"
+    if node.op == "RSQRT" and source.zero_point != -128:
+        yield "needs an input whose range starts at 0, as TFLite Micro stops at a negative value"
     if node.op == "RESIZE_BILINEAR":
         if options["align_corners"] and options["half_pixel_centers"]:
             yield "takes only one of align_corners and half_pixel_centers"

@@ -19,6 +19,7 @@ _REDUCTIONS = ("MEAN", "REDUCE_MAX", "SUM")
 _ELEMENTWISE = {
     *("ADD", "ADD_N", "SUB", "MUL", "DIV", "MAXIMUM", "MINIMUM", "PRELU", "NEG", "QUANTIZE", "DEQUANTIZE"),
     *("HARD_SWISH", "LEAKY_RELU", "LOGISTIC", "RELU", "RELU6", "RELU_0_TO_1", "RELU_N1_TO_1", "TANH"),
+    "RSQRT",
 }
 # The positions of the inputs that have one row for each axis, and the row for an axis that is added.
 _BY_AXIS: dict[str, dict[int, int]] = {

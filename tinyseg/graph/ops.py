@@ -55,6 +55,7 @@ OPERATORS = {
     "RESIZE_NEAREST_NEIGHBOR": Operator(
         "ResizeNearestNeighborOptions", "ResizeNearestNeighbor", "shared", version=3
     ),
+    "RSQRT": Operator(None, "Rsqrt", "own"),
     "SLICE": Operator(None, "Slice", "shared"),
     "SOFTMAX": Operator("SoftmaxOptions", "Softmax", _UNIT),
     "SPLIT": Operator("SplitOptions", "Split", "shared", 1),

@@ -18,7 +18,7 @@ _MOST_NAMED = 3
 _REPLACEMENTS = {
     "gelu|mish|erf|softplus": "use Hardswish or ReLU",
     "^(s|c)?elu": "use ReLU or LeakyReLU",
-    "norm|rsqrt|sqrt|squareddifference|^var|^std": "use batch norm, which folds into the convolution",
+    "norm|sqrt|squareddifference|^var|^std": "use batch norm, which folds into the convolution",
     "reflect|replication|mirrorpad|^pad .[ew]": "pad with zeros",
     "cubic|bilinear2daa": "resize by bilinear or nearest interpolation",
     "unpool|maxpool2dwithindices": "enlarge by a resize or a transposed convolution",

@@ -2,52 +2,63 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import Any
+from functools import cache
 
 import numpy as np
 
 from tinyseg.errors import GateError, TinysegError
 from tinyseg.graph import Graph, Node, Tensor
-from tinyseg.graph.oracle import Interpreter, litert_interpreter
+from tinyseg.graph.oracle import litert_interpreter
 from tinyseg.importers.imported import Imported
 
 _TOLERANCE = 1e-3
 """Of the output's largest value. Rounding gives about 1e-6, and a wrong layout about 1."""
-_FLOAT_ERROR, _MOST_ERROR = 1e-5, 0.05
+_MOST_ERROR = 0.05
 """A model that magnifies rounding errors, as an untrained one can, is allowed for them up to a point."""
 _ROUNDED_TOLERANCE = 0.05
 """For a source that rounds its activations, where a tie can fall either way: mean error over mean value."""
 
 
-def require_match(imported: Imported, inputs: np.ndarray, outputs: Iterable[np.ndarray], advice: str) -> None:
-    """`outputs` are the source's for `inputs`. All are NHWC."""
-    run = litert_interpreter(_with_rounding(imported))
+def require_match(
+    imported: Imported,
+    inputs: np.ndarray,
+    outputs: Sequence[np.ndarray],
+    nudged_outputs: Callable[[], Sequence[np.ndarray]],
+    advice: str,
+) -> None:
+    """`outputs` are the source's for `inputs`, and `nudged_outputs` for `nudged(inputs)`. All are NHWC.
+
+    Only the source can earn an allowance: a wrong import may well be unsteady, and must not excuse itself.
+    """
+    run, neighbours = litert_interpreter(_with_rounding(imported)), cache(nudged_outputs)
     measure, tolerance = (np.mean, _ROUNDED_TOLERANCE) if imported.learned else (np.max, _TOLERANCE)
-    errors, matched = [], False
-    for sample, wanted in zip(inputs, outputs, strict=True):
+    is_excused = is_proven = False
+    for index, (sample, wanted) in enumerate(zip(inputs, outputs, strict=True)):
         given, size = run(np.ascontiguousarray(sample)), measure(np.abs(wanted))
         if not np.isfinite(size):
             raise TinysegError("The model itself gives NaN or infinity. Check its weights.")
         error = measure(np.abs(given - wanted)) if given.shape[1:] == wanted.shape[-3:] else np.inf
-        wobble = 0 if error <= tolerance * size else _wobble(run, sample, measure)
-        if error <= max(tolerance * size, min(wobble, _MOST_ERROR * size)):
-            matched = True
-            continue
-        errors.append(f"by {error:.3g}, on outputs of {size:.3g}")
-        # An input in a scaling that the model does not expect can make it chaotic, and then proves nothing.
-        if imported.learned or not wobble > _MOST_ERROR * size:
-            matched = False
-            break
-    if not matched:
-        raise GateError(f"The import differs from its source {errors[-1]}. {advice}")
-
-
-def _wobble(run: Interpreter, sample: np.ndarray, measure: Callable[..., Any]) -> float:
-    """How far the output moves for a change of the input no larger than float32's errors along the way."""
-    noise = np.random.default_rng(0).standard_normal(sample.shape, np.float32)
-    return float(measure(np.abs(run(sample * (1 + _FLOAT_ERROR * noise)) - run(sample))))
+        allowed = tolerance * size
+        if allowed < error < np.inf and not imported.learned:
+            wobble = np.abs(neighbours()[index] - wanted).max()
+            # An input in a scaling that the model does not expect can make it chaotic, and proves nothing.
+            if min(error, wobble) > _MOST_ERROR * size:
+                is_excused = True
+                continue
+            allowed = wobble
+        if not error <= allowed:
+            raise GateError(
+                f"The import differs from its source by {error:.3g}, on outputs of {size:.3g}. {advice}"
+            )
+        # A blank output, as from a saturated sigmoid, would match a wrong import too.
+        is_proven |= np.ptp(wanted.reshape(-1, wanted.shape[-1]), axis=0).max() > allowed
+    if not len(inputs) or (is_excused and not is_proven):
+        raise GateError(
+            "The import cannot be checked: rounding errors alone change the model's output by over "
+            f"{_MOST_ERROR:.0%}. Check its weights, and give --pixels."
+        )
 
 
 def as_nhwc(output: np.ndarray, is_nchw: bool) -> np.ndarray:

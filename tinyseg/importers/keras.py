@@ -32,11 +32,12 @@ def import_keras(path: Path, request: Request) -> Imported:
 
 
 def read_converted(folder: Path) -> Imported:
-    """What the worker left: the model, and the outputs of its source on some inputs."""
+    """What the worker left: the model, and its source's outputs on some inputs, plain and then nudged."""
     source = FrozenModel(open_tflite(folder / MODEL_FILE))
     imported = tidy(source.graph())
     with np.load(folder / SAMPLES_FILE) as samples:
-        outputs = (as_nhwc(each, is_channels_first(source.shape)) for each in samples["outputs"])
+        outputs = [as_nhwc(each, is_channels_first(source.shape)) for each in samples["outputs"]]
+        count = len(samples["inputs"])
         advice = "Look for a layer that is random or in training mode, or give --pixels."
-        require_match(imported, samples["inputs"], outputs, advice)
+        require_match(imported, samples["inputs"], outputs[:count], lambda: outputs[count:], advice)
     return imported

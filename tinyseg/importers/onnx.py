@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import tempfile
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -19,8 +20,10 @@ from tinyseg.graph.supported import refuse_layers
 from tinyseg.graph.tflite import open_tflite
 from tinyseg.importers.compare import as_nhwc, require_match
 from tinyseg.importers.imported import Imported
-from tinyseg.importers.onnx_graph import keep_output, strip_rounding, unsupported_layers
-from tinyseg.importers.samples import Request
+from tinyseg.importers.keras import MODEL_FILE
+from tinyseg.importers.onnx_graph import add_stacked_terms, keep_output, strip_rounding, unsupported_layers
+from tinyseg.importers.onnx_norms import disguise_norms, restore_norms
+from tinyseg.importers.samples import Request, nudged
 from tinyseg.importers.tflite import tidy
 from tinyseg.importers.worker import run_worker
 
@@ -40,12 +43,25 @@ def import_onnx(path: Path, request: Request) -> Imported:
     original, is_rounded = model.SerializeToString(), strip_rounding(model)
     refuse_layers(unsupported_layers(model))
     content, inputs = model.SerializeToString(), request.inputs(hwc)
-    outputs = [as_nhwc(results[0], is_nchw) for results in run_onnx(content, inputs, is_nchw)]
+
+    def outputs(file: bytes, batch: np.ndarray) -> list[np.ndarray]:
+        return [as_nhwc(results[0], is_nchw) for results in run_onnx(file, batch, is_nchw)]
+
+    wanted = outputs(content, inputs)
     if is_rounded:
-        _require_near(outputs, [as_nhwc(each[0], is_nchw) for each in run_onnx(original, inputs, is_nchw)])
-    imported = tidy(convert_onnx(content, is_nchw))
-    require_match(imported, inputs, outputs, _ADVICE)
-    return replace(imported, notes=(_RECALIBRATED,) * is_rounded)
+        _require_near(wanted, outputs(original, inputs))
+    add_stacked_terms(model)
+    disguise_norms(model, lambda file: run_onnx(file, inputs[:1], is_nchw)[0])
+
+    def attempt(is_quick: bool) -> Imported:
+        imported = tidy(restore_norms(convert_onnx(model.SerializeToString(), is_nchw, is_quick)))
+        require_match(imported, inputs, wanted, lambda: outputs(content, nudged(inputs)), _ADVICE)
+        return replace(imported, notes=(_RECALIBRATED,) * is_rounded)
+
+    # onnx2tf's first guess at each layout is mostly right, and trying them out takes many times as long.
+    with suppress(TinysegError):
+        return attempt(is_quick=True)
+    return attempt(is_quick=False)
 
 
 def _require_near(outputs: list[np.ndarray], rounded: list[np.ndarray]) -> None:
@@ -72,12 +88,13 @@ def run_onnx(model: bytes, inputs: np.ndarray, is_nchw: bool = True) -> list[lis
         ) from error
 
 
-def convert_onnx(model: bytes, is_nchw: bool = True) -> Graph:
+def convert_onnx(model: bytes, is_nchw: bool, is_quick: bool) -> Graph:
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         (folder / ("nchw.onnx" if is_nchw else "nhwc.onnx")).write_bytes(model)
-        run_worker("run_onnx2tf", folder, "onnx2tf cannot convert the model. A .pt2 file needs no converter.")
-        return FrozenModel(open_tflite(next(folder.glob("*_float32.tflite")))).graph()
+        failure = "onnx2tf cannot convert the model. A .pt2 file needs no converter."
+        run_worker("run_onnx2tf", folder, failure, "quick" if is_quick else "thorough")
+        return FrozenModel(open_tflite(folder / MODEL_FILE)).graph()
 
 
 def _read(path: Path) -> onnx.ModelProto:

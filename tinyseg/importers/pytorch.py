@@ -7,6 +7,7 @@ from contextlib import ExitStack, contextmanager
 from itertools import chain
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.utils._pytree import tree_leaves
@@ -19,18 +20,22 @@ from tinyseg.importers.aten import Recorder
 from tinyseg.importers.aten.recorder import to_nhwc, with_channels
 from tinyseg.importers.compare import require_match
 from tinyseg.importers.imported import Imported
+from tinyseg.importers.samples import nudged
 
 
 def import_module(net: nn.Module, samples: Tensor, output: str | None = None) -> Graph:
     """The float graph of a module, checked on `samples`: a batch of its NCHW inputs."""
-    graph, samples = trace_module(net, samples, output), samples.detach().cpu().float()
-    with _evaluating(net) as state:
-        results = [
-            _pick(torch.func.functional_call(net, state, each.clone()), output) for each in samples[:, None]
-        ]
+    graph = trace_module(net, samples, output)
+    inputs = samples.detach().cpu().float().permute(0, 2, 3, 1).numpy()
+
+    def run(batch: np.ndarray) -> list[np.ndarray]:
+        with _evaluating(net) as state:
+            images = (torch.from_numpy(each.copy()) for each in batch.transpose(0, 3, 1, 2)[:, None])
+            results = [_pick(torch.func.functional_call(net, state, image), output) for image in images]
+        return [to_nhwc(with_channels(result)).numpy() for result in results]
+
     advice = "Look for a layer that writes into a slice in place, is random, or resizes by a fraction."
-    wanted = (to_nhwc(with_channels(result)).numpy() for result in results)
-    require_match(Imported(graph), samples.permute(0, 2, 3, 1).numpy(), wanted, advice)
+    require_match(Imported(graph), inputs, run(inputs), lambda: run(nudged(inputs)), advice)
     return graph
 
 

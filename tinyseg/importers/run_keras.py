@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 import zipfile
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +16,7 @@ from tensorflow.python.framework.convert_to_constants import convert_variables_t
 from tinyseg.errors import TinysegError
 from tinyseg.graph.edges import choose_output, fix_size, is_channels_first
 from tinyseg.importers.keras import JOB, JOB_FILE, MODEL_FILE, SAMPLES_FILE
-from tinyseg.importers.samples import Request
+from tinyseg.importers.samples import Request, nudged
 from tinyseg.importers.worker import REFUSAL_FILE
 
 Model = tuple[Callable[[Any], Mapping[str, Any]], list[Any]]
@@ -31,18 +31,20 @@ def convert(path: Path, request: Request, folder: Path) -> None:
     is_nchw = is_channels_first(own)
     hwc = (*fix_size(own[2:] if is_nchw else own[1:3], request.size), own[1 if is_nchw else 3] or 3)
     samples = request.inputs(hwc)
-    batches = (np.moveaxis(samples, 3, 1) if is_nchw else samples)[:, None]
+    both = np.concatenate([samples, nudged(samples)])
+    batches = (np.moveaxis(both, 3, 1) if is_nchw else both)[:, None]
     results = [call(tf.constant(batch)) for batch in batches]
     name = choose_output(list(results[0]), request.output)
-    # With every axis fixed, no SHAPE operator is left for the device.
-    function = tf.function(lambda image: call(image)[name], autograph=False)
-    frozen = convert_variables_to_constants_v2(
-        function.get_concrete_function(tf.TensorSpec(batches.shape[1:]))
-    )
-    converter = tf.lite.TFLiteConverter.from_concrete_functions([frozen])
-    converter.allow_custom_ops = True  # So that they are listed with the other layers that cannot run.
-    (folder / MODEL_FILE).write_bytes(converter.convert())
+    (folder / MODEL_FILE).write_bytes(to_tflite(lambda image: call(image)[name], batches.shape[1:]))
     np.savez(folder / SAMPLES_FILE, inputs=samples, outputs=[each[name].numpy() for each in results])
+
+
+def to_tflite(call: Callable[[Any], Any], shape: Sequence[int]) -> bytes:
+    """With every axis fixed, no SHAPE operator is left for the device."""
+    function = tf.function(call, autograph=False).get_concrete_function(tf.TensorSpec(shape))
+    converter = tf.lite.TFLiteConverter.from_concrete_functions([convert_variables_to_constants_v2(function)])
+    converter.allow_custom_ops = True  # So that they are listed with the other layers that cannot run.
+    return converter.convert()
 
 
 def _load_saved_model(path: Path) -> Model:

@@ -1,5 +1,9 @@
-"""Run as a program in a scratch folder: converts nchw.onnx or nhwc.onnx there to a float32 .tflite."""
+"""Run as a program in a scratch folder: converts nchw.onnx or nhwc.onnx there to a float32 .tflite.
 
+With the argument `quick`, onnx2tf does not try out layouts, which runs the model anew for most layers.
+"""
+
+import subprocess
 import sys
 import types
 from pathlib import Path
@@ -7,8 +11,11 @@ from pathlib import Path
 import numpy as np
 import onnx
 
+from tinyseg.importers.keras import MODEL_FILE
+from tinyseg.importers.run_keras import to_tflite
 
-def main() -> None:
+
+def main(is_quick: bool) -> None:
     # Without this file, onnx2tf downloads it. It only serves to tell layouts apart.
     images = np.random.default_rng(0).random((20, 128, 128, 3), np.float32)
     np.save("calibration_image_sample_data_20x128x128x3_float32.npy", images)
@@ -23,15 +30,21 @@ def main() -> None:
 
     (file,) = Path().glob("*.onnx")
     kept = [onnx.load(file).graph.input[0].name] if file.stem == "nhwc" else None
+    if is_quick:  # onnx2tf would run it three times, and it too goes on after a failure.
+        subprocess.run([sys.executable, "-m", "onnxsim", file, file], check=False)
     # Asking for signatures makes it rename the nodes whose names TensorFlow would refuse.
-    onnx2tf.convert(
+    model = onnx2tf.convert(
         str(file),
         output_folder_path=".",
         output_signaturedefs=True,
         keep_shape_absolutely_input_names=kept,
         verbosity="error",
+        not_use_onnxsim=is_quick,
+        disable_strict_mode=is_quick,
+        disable_model_save=True,
     )
+    Path(MODEL_FILE).write_bytes(to_tflite(model, model.inputs[0].shape))
 
 
 if __name__ == "__main__":
-    main()
+    main("quick" in sys.argv)

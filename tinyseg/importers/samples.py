@@ -14,6 +14,7 @@ from tinyseg.graph.pixels import scale_pixels
 
 _MOST_IMAGES = 2
 _SCALINGS = ("unit", "0.45/0.225")
+_FLOAT_ERROR = 1e-5
 
 
 @dataclass(frozen=True)
@@ -36,6 +37,11 @@ class Request:
         images = np.stack(pictures) if pictures else noise_images(1, hwc)
         scalings = [self.pixels] if self.pixels and self.pixels != "none" else _SCALINGS
         return np.concatenate([scale_pixels(images, scaling) for scaling in scalings])
+
+
+def nudged(inputs: np.ndarray) -> np.ndarray:
+    """Changed by no more than float32's errors along a network's way."""
+    return inputs * (1 + _FLOAT_ERROR * np.random.default_rng(0).standard_normal(inputs.shape, np.float32))
 
 
 def noise_images(count: int, hwc: Sequence[int]) -> np.ndarray:

@@ -19,7 +19,7 @@ from tinyseg.graph.supported import check_float
 from tinyseg.graph.tflite import open_tflite
 from tinyseg.importers.compare import as_nhwc, require_match
 from tinyseg.importers.imported import Imported
-from tinyseg.importers.samples import Request
+from tinyseg.importers.samples import Request, nudged
 
 _MARK = "FAKE_QUANT"
 
@@ -30,8 +30,14 @@ def import_tflite(path: Path, request: Request) -> Imported:
         return Imported(load_int8(path, request.size, request.output))
     imported, is_nchw = tidy(source.graph()), is_channels_first(source.shape)
     inputs = request.inputs(imported.graph.input.hwc)
-    outputs = (as_nhwc(source.run(np.moveaxis(each, 2, 0) if is_nchw else each), is_nchw) for each in inputs)
-    require_match(imported, inputs, outputs, "Export it with an NHWC output, or give its source.")
+
+    def run(batch: np.ndarray) -> list[np.ndarray]:
+        return [
+            as_nhwc(source.run(each), is_nchw) for each in (np.moveaxis(batch, 3, 1) if is_nchw else batch)
+        ]
+
+    advice = "Export it with an NHWC output, or give its source."
+    require_match(imported, inputs, run(inputs), lambda: run(nudged(inputs)), advice)
     return imported
 
 

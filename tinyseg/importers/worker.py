@@ -18,7 +18,7 @@ REFUSAL_FILE = "refusal.txt"
 _LINES_SHOWN = 5
 
 
-def run_worker(module: str, folder: Path, failure: str) -> None:
+def run_worker(module: str, folder: Path, failure: str, *arguments: str) -> None:
     """Runs `tinyseg.importers.<module>` in the folder."""
     # onnx2tf looks for onnxsim on the PATH, and the environment that holds both may not be activated.
     settings = {
@@ -27,7 +27,7 @@ def run_worker(module: str, folder: Path, failure: str) -> None:
         "CUDA_VISIBLE_DEVICES": "-1",
     }
     result = subprocess.run(
-        [sys.executable, "-P", "-m", f"tinyseg.importers.{module}"],
+        [sys.executable, "-P", "-m", f"tinyseg.importers.{module}", *arguments],
         cwd=folder,
         env=os.environ | settings,
         stdout=subprocess.PIPE,

@@ -49,6 +49,7 @@ KERNELS = {
     "RESHAPE": Kernel(36, 0, 1),
     "RESIZE_BILINEAR": Kernel(4, 0, 3),
     "RESIZE_NEAREST_NEIGHBOR": Kernel(4, 0, 4),
+    "RSQRT": Kernel(0, 28, 7),
     "SLICE": Kernel(0, 0, 4),
     "SOFTMAX": Kernel(4, 64, 12, 11),
     "SPLIT": Kernel(4, 0, 2),

@@ -9,15 +9,19 @@ import torch
 
 from tinyseg.graph import Graph, Quantization, Tensor
 from tinyseg.graph.ops import OPERATORS
+from tinyseg.quantize.norms import norm_tensors
 from tinyseg.quantize.probe import channel_extremes, float_module, probe, usual_peak
 from tinyseg.quantize.ranges import Group, Ranges, range_groups, span
 
 _BINS = 1024
 _SHARES = np.geomspace(1.1, 0.125, 48)
 """The candidates for each end of a range, as shares of the extreme on that side."""
+_NORM_HEADROOM = 1.2
+"""What a norm measures is never clipped: that would shift its statistics out of their own ranges."""
 READABLE = {
     "HARD_SWISH": (-3.0, math.inf),
     "RELU": (0.0, math.inf),
+    "RSQRT": (0.0, math.inf),
     "LOGISTIC": (-6.25, 6.25),
     "TANH": (-3.2, 3.2),
 }
@@ -74,15 +78,21 @@ def calibrate(graph: Graph, images: torch.Tensor) -> Ranges:
     """Ranges for a float graph as it is, from NCHW images with pixels from 0 to 1."""
     groups, extremes = range_groups(graph), channel_extremes(graph, images)
     sources = {group: _sources(graph, group) for group in groups if not group.fixed}
-    evidence = {}
+    chosen = {group: group.fixed for group in groups if group.fixed}
+    evidence, (measured, squares) = {}, norm_tensors(graph)
     for group, tensors in sources.items():
         seen, (least, most) = torch.cat([extremes[tensor] for tensor in tensors], 2), _readable(graph, group)
         low, high = -float(usual_peak(-seen[:, 0].amin(1))), float(usual_peak(seen[:, 1].amax(1)))
-        evidence[group] = _Evidence(min(max(low, least), 0), max(min(high, most), 1e-9))
+        if measured.intersection(group.tensors):
+            chosen[group] = span(_NORM_HEADROOM * low, _NORM_HEADROOM * high)
+        else:
+            evidence[group] = _Evidence(min(max(low, least), 0), max(min(high, most), 1e-9))
     for values, gradients in probe(float_module(graph, images), images):
-        for group, tensors in sources.items():
-            evidence[group].add([values[t] for t in tensors], [gradients[t] for t in tensors])
-    chosen = {group: group.fixed or evidence[group].best_range(_readable(graph, group)) for group in groups}
+        # The squares serve only their mean, which must be right even where a later norm would hide its error.
+        gradients |= {tensor: torch.ones_like(values[tensor]) for tensor in squares}
+        for group, each in evidence.items():
+            each.add([values[t] for t in sources[group]], [gradients[t] for t in sources[group]])
+    chosen |= {group: each.best_range(_readable(graph, group)) for group, each in evidence.items()}
     return {tensor: chosen[group] for group in groups for tensor in group.tensors}
 
 

@@ -18,6 +18,9 @@ from tinyseg.graph.ops import (
     window_margins,
 )
 
+_NEARLY_ZERO = 1e-20
+"""A variance can round to zero. Its inverse root then saturates, and the gradient must stay finite."""
+
 
 def _nchw(values: Tensor) -> Tensor:
     return values.permute(0, 3, 1, 2)
@@ -140,6 +143,7 @@ LAYERS: dict[str, Callable[..., Tensor]] = {
     "RESHAPE": lambda node, source: source.reshape(-1, *node.output.shape[1:]),
     "RESIZE_BILINEAR": _bilinear,
     "RESIZE_NEAREST_NEIGHBOR": _nearest,
+    "RSQRT": lambda node, source: source.clamp(min=_NEARLY_ZERO).rsqrt(),
     "SLICE": _slice,
     "SOFTMAX": lambda node, source: (source * node.options["beta"]).softmax(3),
     "STRIDED_SLICE": _slice,

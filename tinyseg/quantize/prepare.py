@@ -8,6 +8,7 @@ from tinyseg.graph import Graph
 from tinyseg.quantize.bias import correct_biases
 from tinyseg.quantize.calibrate import calibrate
 from tinyseg.quantize.equalize import equalize_channels
+from tinyseg.quantize.norms import equalize_groups
 from tinyseg.quantize.ranges import Ranges, limits, range_groups, span
 from tinyseg.quantize.sensitivity import layer_sensitivity
 from tinyseg.quantize.split import split_faint_channels
@@ -21,7 +22,7 @@ def prepare(graph: Graph, images: torch.Tensor, cuts: int = 2) -> tuple[Graph, R
     `images` are NCHW, with pixels from 0 to 1. Up to `cuts` times, a layer may be cut in two, which adds a
     few instructions for each of its pixels. With 0, the layers stay as they are.
     """
-    graph, survey = equalize_channels(graph, images), images[:_SURVEY_IMAGES]
+    graph, survey = equalize_channels(equalize_groups(graph, images), images), images[:_SURVEY_IMAGES]
     for _ in range(cuts):
         cut = split_faint_channels(graph, layer_sensitivity(graph, calibrate(graph, survey), survey), survey)
         if cut is graph:

@@ -11,6 +11,7 @@ import numpy as np
 import torch
 
 from tinyseg.graph import Tensor
+from tinyseg.graph.group_norm import GroupNorm
 from tinyseg.graph.lower import clamp_steps
 from tinyseg.importers.aten.recorder import (
     NHWC_AXIS,
@@ -144,8 +145,12 @@ def _divide(r: Recorder, first: Any, second: Any, rounding: str | None = None) -
 
 @rule("native_batch_norm", "native_batch_norm_legit")
 def _batch_norm(r: Recorder, x: Value, *arguments: Any) -> Value:
-    if len(arguments) != 7 or arguments[4]:
-        raise Unsupported("normalises by each image's own statistics: use BatchNorm2d, in eval mode")
+    """Instance norm arrives as a batch norm that keeps no statistics."""
+    if len(arguments) != 7 or arguments[2] is None:
+        weight, bias, *_, epsilon = arguments
+        return _normalize_groups(r, x, weight, bias, r.shape[3], epsilon)
+    if arguments[4]:
+        raise Unsupported("is in training mode: export the model after `eval()`")
     return _normalize(r, x, *arguments[:4], *arguments[5:])
 
 
@@ -154,7 +159,23 @@ def _normalize(r: Recorder, x: Value, *arguments: Any) -> Value:
     weight, bias, mean, variance, _momentum, epsilon = arguments
     gain = (1 if weight is None else floats(weight)) / np.sqrt(floats(variance) + np.float32(epsilon))
     shift = (0 if bias is None else floats(bias)) - floats(mean) * gain
-    scaled = r.emit("MUL", [r.nhwc(x), gain.reshape(1, 1, 1, -1)], r.shape)
+    return _scale_and_shift(r, r.nhwc(x), gain, shift)
+
+
+@rule("native_group_norm")
+def _group_norm(r: Recorder, x: Value, weight: Any, bias: Any, *settings: Any) -> Value:
+    return _normalize_groups(r, x, weight, bias, *settings[-2:])
+
+
+def _normalize_groups(r: Recorder, x: Value, weight: Any, bias: Any, groups: int, epsilon: float) -> Value:
+    gain, shift = floats(1 if weight is None else weight), floats(0 if bias is None else bias)
+    norm = GroupNorm(r.nhwc(x), r.new_tensor("norm", r.shape), groups, epsilon)
+    r.nodes += norm.nodes()
+    return _scale_and_shift(r, norm.output, gain, shift)
+
+
+def _scale_and_shift(r: Recorder, source: Tensor, gain: np.ndarray, shift: np.ndarray) -> Value:
+    scaled = r.emit("MUL", [source, gain.reshape(1, 1, 1, -1)], r.shape)
     return r.value(r.emit("ADD", [scaled, shift.reshape(1, 1, 1, -1)], r.shape))
 
 

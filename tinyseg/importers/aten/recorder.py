@@ -111,17 +111,22 @@ class Recorder(TorchDispatchMode):
         name: str = "",
         **options: Any,
     ) -> Tensor:
-        name = name or f"{self.scopes[-1]}/{op.lower()}".lstrip("/")
-        self._names[name] += 1
-        name += f"#{self._names[name]}" if self._names[name] > 1 else ""
+        output = self.new_tensor(op.lower(), shape, name)
         operands = tuple(
             each
             if isinstance(each, Tensor)
-            else constant(f"{name}/constant{index}", np.array(each, order="C"))
+            else constant(f"{output.name}/constant{index}", np.array(each, order="C"))
             for index, each in enumerate(inputs)
         )
-        self.nodes.append(Node(op, operands, (Tensor(name, tuple(shape), "float32"),), options))
-        return self.nodes[-1].output
+        self.nodes.append(Node(op, operands, (output,), options))
+        return output
+
+    def new_tensor(self, kind: str, shape: Sequence[int], name: str = "") -> Tensor:
+        """Without a name, it is named after the running module and its kind."""
+        name = name or f"{self.scopes[-1]}/{kind}".lstrip("/")
+        self._names[name] += 1
+        name += f"#{self._names[name]}" if self._names[name] > 1 else ""
+        return Tensor(name, tuple(shape), "float32")
 
     def nhwc(self, value: Value) -> Tensor:
         """The value with PyTorch's second axis as its channels."""

@@ -26,6 +26,7 @@ _POINTWISE = {
     "QUANTIZE",
     "RELU",
     "RELU6",
+    "RSQRT",
     "TANH",
 }
 _EVERY_VALUE = np.arange(256).astype(np.int8)
@@ -86,12 +87,7 @@ def lower_function(builder: Builder, node: Node, root: Tensor) -> View:
 
 def _tabulate(graph: Graph, root: Tensor, output: Tensor) -> np.ndarray:
     """The oracle runs the nodes between the two on every value, so the table is its arithmetic."""
-    after_root = (
-        graph.nodes[graph.nodes.index(graph.producers[root]) + 1 :]
-        if root in graph.producers
-        else graph.nodes
-    )
-    chain = Graph(after_root, root, output).ending_at(output)
+    chain = graph.between(root, output)
     resized = {
         tensor: replace(tensor, shape=(1, 1, 256, 1)) for tensor in chain.tensors if tensor.data is None
     }
