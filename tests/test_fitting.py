@@ -1,11 +1,13 @@
 """Choosing a student for a board and a budget."""
 
+import numpy as np
 import pytest
 import torch
 
 from tinyseg.board import load_board
-from tinyseg.costs import fits_memory, instruction_aim, plan
+from tinyseg.costs import fits_memory, instruction_aim, plan, roomy_target
 from tinyseg.data import open_dataset
+from tinyseg.data.images import save_mask
 from tinyseg.data.phantoms import write_phantoms
 from tinyseg.errors import GateError
 from tinyseg.fitting import choose_design, rough_int8
@@ -32,10 +34,22 @@ def choose(dataset, target, **recipe):
 
 def test_input_follows_the_images_and_stops_where_the_masks_gain_nothing(dataset):
     design = choose(dataset, target())
-    assert (design.channels, design.student.encoder) == (1, "none")
-    assert choose(dataset, target(), input={"channels": 3}).student.encoder == "mobilenetv3_small_050"
+    assert design.channels == 1
     assert design.width / design.height == pytest.approx(1.5, rel=0.1)
-    assert 80 <= design.height < 128
+    assert 96 <= design.height <= 128
+
+
+@pytest.mark.parametrize(
+    ("radius", "channels", "encoder"),
+    [(60, 1, "none"), (60, 3, "mobilenetv3_small_050"), (8, 1, "mobilenetv3_small_050")],
+)
+def test_only_plain_shapes_in_grey_start_from_random_weights(tmp_path, radius, channels, encoder):
+    write_phantoms(tmp_path, 10)
+    disc = np.hypot(*np.mgrid[-64:64, -96:96]) < radius
+    for path in (tmp_path / "masks").iterdir():
+        save_mask(path, disc)
+    design = choose(open_dataset(tmp_path), roomy_target("cortex-m7"), input={"channels": channels})
+    assert design.student.encoder == encoder
 
 
 @pytest.mark.parametrize(

@@ -97,12 +97,20 @@ def test_init_fits_the_data_and_the_project_can_move(tmp_path):
     init_recipe(tmp_path / "old", tmp_path / "old" / 'my "scans" é', "stm32h7")
     recipe = load_recipe((tmp_path / "old").rename(tmp_path / "new") / "tinyseg.toml")
     assert recipe.data.path == tmp_path / "new" / 'my "scans" é'
-    assert (recipe.data.classes, recipe.firmware.board) == (2, "stm32h7")
+    assert recipe.firmware.board == "stm32h7"
 
 
 def test_init_without_data_writes_the_defaults(tmp_path):
     recipe = load_recipe(init_recipe(tmp_path))
     assert recipe.model_dump(exclude={"data"}) == Recipe().model_dump(exclude={"data"})
+
+
+def test_init_on_labels_that_need_a_line_writes_the_recipe_and_names_the_line(tmp_path):
+    write_phantoms(tmp_path / "scans", 10)
+    (tmp_path / "scans/masks/0003.png").unlink()
+    with pytest.raises(TinysegError, match="without_label"):
+        init_recipe(tmp_path, tmp_path / "scans")
+    assert load_recipe(tmp_path / "tinyseg.toml").data.path == tmp_path / "scans"
 
 
 def test_init_never_overwrites(tmp_path):

@@ -23,6 +23,8 @@ from tinyseg.training import train
 
 RECIPE = """
 data.path = "data"
+input.height = 32
+input.width = 48
 training.batch_size = 8
 teacher = {network = "unet", width = 4, steps = 60, learning_rate = 0.02}
 student = {encoder = "none", width = 8, output_stride = 2, steps = 80, learning_rate = 0.02}

@@ -13,6 +13,8 @@ from tinyseg.graph.oracle import oracle
 from tinyseg.importers.pytorch import import_module
 from tinyseg.nets import make_student, make_teacher
 from tinyseg.nets.encoders import TimmEncoder
+from tinyseg.quantize.integers import to_int8
+from tinyseg.quantize.prepare import prepare
 from tinyseg.recipe.model import Architecture, Augment, Distil, Prune, Teacher
 from tinyseg.target.bench import build_bench
 from tinyseg.train.batches import Batches, to_inputs
@@ -75,15 +77,14 @@ def test_student_trains_prunes_converts_and_matches_the_oracle(parts, tmp_path):
     save_state(tmp_path / "net.pt", net.state_dict())
     net = load_weights(student(**parts), tmp_path / "net.pt")
     torch.optim.swa_utils.update_bn([to_inputs(EXAMPLES.images)], net)
-    assert not any("sides" in node.name for node in import_module(net, IMAGES).nodes)
-    check_int8(graph := rough_int8(net, IMAGES))
+    imported = import_module(net, IMAGES)
+    assert not any("sides" in node.name for node in imported.nodes)
+    check_int8(graph := to_int8(*prepare(imported, to_inputs(EXAMPLES.images))))
     tensor = (EXAMPLES.images[:1] ^ 128).view(np.int8)
     expected = oracle(graph)(tensor)
     assert len(np.unique(expected)) > 30
-    assert (
-        np.corrcoef(expected[0].ravel(), net.eval()(IMAGES[:1]).detach()[0].permute(1, 2, 0).ravel())[0, 1]
-        > 0.9
-    )
+    logits = net.eval()(IMAGES[:1]).detach().permute(0, 2, 3, 1)
+    assert np.corrcoef(expected.ravel(), logits.ravel())[0, 1] > 0.9
     with build_bench(graph) as bench:
         assert np.array_equal(bench.run([tensor])[0].output, expected)
 

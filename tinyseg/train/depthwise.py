@@ -23,8 +23,9 @@ class QuickDepthwise(TorchFunctionMode):
             source, weight, bias, stride, padding, dilation, groups = args
             is_plain = groups == len(weight) == source.shape[1] > 1 and not isinstance(padding, int | str)
             if is_plain and tuple(dilation) == (1, 1) and (weight.shape[3] > 3 or stride[1] > 1):
-                result = _Depthwise.apply(source, weight.to(source.dtype), stride, padding)
-                return result if bias is None else result + bias.to(source.dtype)[:, None, None]
+                kind = torch.get_autocast_dtype("cpu") if torch.is_autocast_enabled("cpu") else source.dtype
+                result = _Depthwise.apply(source.to(kind), weight.to(kind), stride, padding)
+                return result if bias is None else result + bias.to(kind)[:, None, None]
         return func(*args, **kwargs or {})
 
 
