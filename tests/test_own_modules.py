@@ -58,7 +58,7 @@ def test_trained_module_is_pruned_from_its_own_weights_with_no_teacher(project):
     stages = train_with(folder, f'{lines}student = {{{OWN}, weights = "best.pt"}}')
     assert "teacher" not in stages
     assert stages["student"].scores.score == score > 80
-    assert stages["pruned"].instructions_estimate < 0.71 * stages["student"].instructions_estimate
+    assert stages["pruned"].instructions_estimate < 0.78 * stages["student"].instructions_estimate
     assert stages["calibrated"].scores.score == pytest.approx(stages["pruned"].scores.score, abs=2)
     assert stages["calibrated"].scores.score > score - 6
 

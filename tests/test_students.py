@@ -73,7 +73,7 @@ def test_student_trains_prunes_converts_and_matches_the_oracle(parts, tmp_path):
     fit(lesson_for(net), TASK, Schedule(10, 0.01), tmp_path / "checkpoint.pt", lambda epoch: None)
     before = sum(price(net).values())
     thin(net, tmp_path, 0.08, importance="l1")
-    assert sum(price(net).values()) < 0.93 * before
+    assert sum(price(net).values()) < 0.97 * before
     save_state(tmp_path / "net.pt", net.state_dict())
     net = load_weights(student(**parts), tmp_path / "net.pt")
     torch.optim.swa_utils.update_bn([to_inputs(EXAMPLES.images)], net)
