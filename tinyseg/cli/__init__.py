@@ -1,0 +1,39 @@
+"""The command line: arguments in, one call to the package, text out. See docs/commands.md."""
+
+import sys
+
+import typer
+
+import tinyseg
+from tinyseg.cli import boards, device, firmware, models
+
+app = typer.Typer(
+    help="Image segmentation on microcontrollers: from labelled images to verified firmware.",
+    epilog="Exit status: 0 done, 1 a failed budget, gate or self-test, 2 bad input or a missing tool.",
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+
+app.command()(models.init)
+app.command()(models.data)
+app.command()(models.train)
+app.command()(models.sweep)
+app.command()(firmware.convert)
+app.command()(firmware.report)
+app.command()(device.run)
+app.command("eval")(models.evaluate)
+app.command()(models.export)
+app.command()(boards.boards)
+
+
+def main() -> None:
+    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+    try:
+        app(prog_name="tinyseg")
+    except tinyseg.TinysegError as error:
+        sys.stdout.flush()
+        print(f"tinyseg: {error}", file=sys.stderr)
+        sys.exit(error.exit_status)
