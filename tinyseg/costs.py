@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 from collections import Counter
+from dataclasses import replace
 
 from tinyseg.board import load_board
 from tinyseg.goal import Target
 from tinyseg.graph import Graph
 from tinyseg.graph.ops import count_macs
-from tinyseg.graph.pixels import pixel_table
+from tinyseg.graph.pixels import PixelTable, pixel_table
 from tinyseg.plan.budget import Budget, Options, Runtime, make_budget
 from tinyseg.plan.timing import instructions_within
+from tinyseg.report.limits import ESTIMATE_ERROR
 
 _MARGIN = 0.95
 """Of a limit on time, which leaves the rest for the estimate's error and for what quantising adds."""
@@ -41,6 +43,19 @@ def plan(graph: Graph, target: Target, runtime: Runtime | None = None) -> Budget
     """Of the runtime whose time counts, unless another is named."""
     table = pixel_table(graph.input, None)
     return make_budget(graph, table, target.board, runtime or target.runtimes[0], target.options)
+
+
+def plan_runtimes(graph: Graph, table: PixelTable | None, target: Target) -> tuple[Budget, ...]:
+    """A limit on time comes before the goal: native gives up saving RAM to keep it."""
+    limit = instruction_limit(target)
+
+    def plan_one(runtime: Runtime) -> Budget:
+        budget = make_budget(graph, table, target.board, runtime, target.options)
+        if limit and (budget.footprint.instructions_estimate or 0) * (1 + ESTIMATE_ERROR) > limit:
+            return make_budget(graph, table, target.board, runtime, replace(target.options, goal="speed"))
+        return budget
+
+    return tuple(map(plan_one, target.runtimes))
 
 
 def fits_memory(budget: Budget, target: Target) -> bool:

@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
+from pathlib import Path
 
-from tinyseg.board import Board
-from tinyseg.plan.budget import Options, Runtime
+from tinyseg.board import Board, load_board
+from tinyseg.errors import TinysegError
+from tinyseg.plan.budget import RUNTIMES, Options, Runtime
+from tinyseg.recipe.firmware import Firmware
 
 
 @dataclass(frozen=True)
@@ -19,3 +22,13 @@ class Target:
     instruction_limit: int | None = None
     millisecond_limit: float | None = None
     """On the slow end of the modelled range."""
+
+
+def choose_target(firmware: Firmware, board: Path | str | None = None) -> Target:
+    """Each of the planner's options is the recipe's key of that name."""
+    if not (board := board or firmware.board):
+        raise TinysegError("Give --board: a name from `tinyseg boards`, or the path of a board file.")
+    runtimes = (firmware.runtime,) if firmware.runtime else RUNTIMES
+    options = Options(**{each.name: getattr(firmware, each.name) for each in fields(Options)})
+    limits = firmware.flash_limit, firmware.instruction_limit, firmware.millisecond_limit
+    return Target(load_board(board), runtimes, options, *limits)

@@ -1,26 +1,16 @@
 """The commands that plan a model for a board."""
 
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Literal, Unpack
 
 from typer import Argument, Option
 
 import tinyseg
-from tinyseg.cli.options import (
-    MODEL_KINDS,
-    Board,
-    Goal,
-    ModelOutput,
-    Output,
-    Pixels,
-    RamLimit,
-    Recipe,
-    Runtime,
-    Size,
-    Weights,
-)
+from tinyseg.cli.options import MODEL_KINDS, Board, Recipe, with_flags
+from tinyseg.options import PlanOptions
 
 
+@with_flags
 def convert(
     model: Annotated[
         Path | None, Argument(metavar="[MODEL]", help=f"{MODEL_KINDS} Default: train the recipe.")
@@ -32,35 +22,15 @@ def convert(
         Option(metavar="DIR", help="Images to calibrate and test on, or without MODEL to train on."),
     ] = None,
     out: Annotated[Path | None, Option("-o", "--out", metavar="DIR", help="Default: build/<board>.")] = None,
-    runtime: Runtime = None,
-    output: Output = None,
-    pixels: Pixels = None,
-    goal: Goal = None,
-    ram_limit: RamLimit = None,
-    size: Size = None,
-    model_output: ModelOutput = None,
-    weights: Weights = None,
     no_build: Annotated[bool, Option("--no-build", help="Write the project, and compile nothing.")] = False,
+    **options: Unpack[PlanOptions],
 ) -> None:
     """Write, link and self-test the firmware for a board."""
-    from tinyseg.pipeline import PICTURE_FILE
+    from tinyseg.delivery import PICTURE_FILE
     from tinyseg.report.terminal import show_picture
 
     result = tinyseg.convert_model(
-        model,
-        board,
-        recipe=recipe,
-        data=data,
-        out=out,
-        runtime=runtime,
-        output=output,
-        pixels=pixels,
-        goal=goal,
-        ram_limit=ram_limit,
-        size=size,
-        model_output=model_output,
-        weights=weights,
-        build=not no_build,
+        model, board, recipe=recipe, data=data, out=out, build=not no_build, **options
     )
     if result.picture and result.directory:
         print(f"\nImage, truth and mask: {result.directory / PICTURE_FILE}\n")
@@ -72,33 +42,15 @@ def convert(
     result.require_pass()
 
 
+@with_flags
 def report(
     model: Annotated[Path, Argument(metavar="MODEL", help=MODEL_KINDS)],
     board: Board = None,
     recipe: Recipe = None,
-    runtime: Runtime = None,
-    output: Output = None,
-    pixels: Pixels = None,
-    goal: Goal = None,
-    ram_limit: RamLimit = None,
-    size: Size = None,
-    model_output: ModelOutput = None,
-    weights: Weights = None,
     form: Annotated[Literal["text", "json", "markdown", "html"], Option("--format")] = "text",
+    **options: Unpack[PlanOptions],
 ) -> None:
     """Check a model against a board's memory. Compiles nothing."""
-    result = tinyseg.report_model(
-        model,
-        board,
-        recipe=recipe,
-        runtime=runtime,
-        output=output,
-        pixels=pixels,
-        goal=goal,
-        ram_limit=ram_limit,
-        size=size,
-        model_output=model_output,
-        weights=weights,
-    )
+    result = tinyseg.report_model(model, board, recipe=recipe, **options)
     print(tinyseg.format_report(result, form), end="")
     result.require_pass()

@@ -1,34 +1,42 @@
 """Arguments and options that several commands take."""
 
+from collections.abc import Callable
+from inspect import Parameter, signature
 from pathlib import Path
-from typing import Annotated, Literal
+from types import NoneType
+from typing import Annotated, Any, Literal, get_args, get_type_hints
 
 from typer import Argument, Option
 
+from tinyseg.options import PIXELS, RUNTIME, Flag
+
+
+def _option(flag: Flag) -> Any:
+    return Option(metavar=flag.metavar, help=flag.help)
+
+
 Model = Annotated[Path, Argument(metavar="MODEL", help="A full-int8 .tflite file.")]
 MODEL_KINDS = "A .tflite, .onnx, .pt2, .keras or .h5 file, a SavedModel, or package.module:build."
-Size = Annotated[str | None, Option(metavar="HxW", help="The input's size, where the model leaves it open.")]
-ModelOutput = Annotated[
-    str | None,
-    Option(metavar="NAME", help="Which of several outputs, by name or from 0. Default: the first."),
-]
-Weights = Annotated[Path | None, Option(metavar="FILE", help="The state dict for package.module:build.")]
 Board = Annotated[str | None, Option(metavar="B", help="A name from `tinyseg boards`, or a board file.")]
 Recipe = Annotated[Path | None, Option("-c", "--recipe", metavar="RECIPE", help="The recipe to follow.")]
-Runtime = Annotated[Literal["native", "tflm"] | None, Option(help="Default: the recipe's, or else both.")]
-Output = Annotated[Literal["mask", "logits"] | None, Option(help="What the firmware gives. Default: mask.")]
-Goal = Annotated[
-    Literal["balanced", "speed", "ram"] | None,
-    Option(help="What the native planner favours. Default: balanced."),
-]
-RamLimit = Annotated[
-    str | None, Option(metavar="SIZE", help="The most RAM that inference may use, as in 96K.")
-]
-Pixels = Annotated[
-    str | None,
-    Option(
-        metavar="P",
-        help="How the model wants its pixels: unit, signed, raw, imagenet or MEAN/DEVIATION, each also with "
-        "-bgr at the end; or none. Needed unless its input's range says so.",
-    ),
-]
+Runtime = Annotated[Literal["native", "tflm"] | None, _option(RUNTIME)]
+Pixels = Annotated[str | None, _option(PIXELS)]
+
+
+def with_flags(command: Callable[..., None]) -> Callable[..., None]:
+    """Gives a command that ends in `**options: Unpack[Options]` one flag for each of those options."""
+    *named, options = signature(command).parameters.values()
+    hints = get_type_hints(get_args(options.annotation)[0], include_extras=True)
+    flags = [
+        Parameter(name, Parameter.KEYWORD_ONLY, default=None, annotation=_for_typer(*get_args(hint)))
+        for name, hint in hints.items()
+    ]
+    command.__signature__ = signature(command).replace(parameters=named + flags)  # type: ignore[attr-defined]
+    command.__annotations__ = {each.name: each.annotation for each in named + flags}
+    return command
+
+
+def _for_typer(kind: Any, flag: Flag) -> Any:
+    """Where Python may give one of several types, a flag gives text."""
+    is_single = len(set(get_args(kind)) - {NoneType}) == 1
+    return Annotated[kind if is_single else str | None, _option(flag)]

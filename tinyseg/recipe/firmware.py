@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Literal
 
-from pydantic import BeforeValidator, Field, PositiveFloat, ValidationInfo, field_validator
+from pydantic import BeforeValidator, Field, PositiveFloat, ValidationError, ValidationInfo, field_validator
 
 from tinyseg.board import Size
 from tinyseg.data.reading import forward_slashes
+from tinyseg.errors import TinysegError
 from tinyseg.recipe.section import Section
 
 _COUNT = re.compile(r"\s*(\d+(?:\.\d+)?)\s*([kmg]?)\s*", re.IGNORECASE)
@@ -40,6 +42,21 @@ class Firmware(Section):
             if board and is_board_file(board)
             else board
         )
+
+    def overruled(self, options: Mapping[str, object]) -> Firmware:
+        """With the options of a command in the place of its keys. None leaves a key as it is."""
+        given = {key: value for key, value in options.items() if value is not None}
+        try:
+            checked = Firmware.model_validate(given)
+        except ValidationError as error:
+            fault = error.errors()[0]
+            why = fault["msg"].removeprefix("Value error, ").replace("Input", repr(fault["input"]), 1)
+            raise TinysegError(f"{flag_of(str(fault['loc'][0]))}: {why}.") from error
+        return self.model_copy(update={key: getattr(checked, key) for key in given})
+
+
+def flag_of(key: str) -> str:
+    return f"--{key.replace('_', '-')}"
 
 
 def is_board_file(board: str) -> bool:

@@ -1,0 +1,52 @@
+"""The options of `convert` and `report`. Each is declared once, as a Python keyword and as a flag.
+
+`tinyseg --help` reads this file, so it imports nothing heavy.
+"""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Literal, TypedDict
+
+
+@dataclass(frozen=True)
+class Flag:
+    help: str
+    metavar: str | None = None
+
+
+PIXELS = Flag(
+    "How the model wants its pixels: unit, signed, raw, imagenet or MEAN/DEVIATION, each also with "
+    "-bgr at the end; or none. Needed unless its input's range says so.",
+    "P",
+)
+RUNTIME = Flag("Default: the recipe's, or else both.")
+
+
+class FirmwareOptions(TypedDict, total=False):
+    """Each takes the place of the recipe's key of that name under [firmware], and is checked as that is."""
+
+    runtime: Annotated[Literal["native", "tflm"] | None, RUNTIME]
+    output: Annotated[Literal["mask", "logits"] | None, Flag("What the firmware gives. Default: mask.")]
+    goal: Annotated[
+        Literal["balanced", "speed", "ram"] | None,
+        Flag("What the native planner favours. Default: balanced."),
+    ]
+    ram_limit: Annotated[int | str | None, Flag("The most RAM that inference may use, as in 96K.", "SIZE")]
+    flash_limit: Annotated[int | str | None, Flag("The most flash for the model and its runtime.", "SIZE")]
+    instruction_limit: Annotated[
+        int | str | None, Flag("The most instructions for one inference, as in 15M.", "COUNT")
+    ]
+    millisecond_limit: Annotated[float | None, Flag("The longest modelled time for one inference.", "MS")]
+
+
+class PlanOptions(FirmwareOptions, total=False):
+    """With those that say how to read a given model."""
+
+    pixels: Annotated[str | None, PIXELS]
+    size: Annotated[
+        str | tuple[int, int] | None, Flag("The input's size, where the model leaves it open.", "HxW")
+    ]
+    model_output: Annotated[
+        str | None, Flag("Which of several outputs, by name or from 0. Default: the first.", "NAME")
+    ]
+    weights: Annotated[Path | str | None, Flag("The state dict for package.module:build.", "FILE")]
