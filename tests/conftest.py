@@ -1,4 +1,4 @@
-"""Fixtures for all tests. Mark a test `emulator` if it needs the cross compiler or QEMU."""
+"""Fixtures for all tests. Mark a test with a key of `_NEEDS` if it needs those programs."""
 
 import os
 import sys
@@ -9,15 +9,19 @@ from graphs import small_unet
 
 from tinyseg.cli import main
 from tinyseg.graph.tflite import serialize_tflite
-from tinyseg.target.tools import QEMU, cross_tools, missing
+from tinyseg.target.tools import QEMU, RENODE, cross_tools, missing
+
+_NEEDS = {"emulator": (*cross_tools(), QEMU), "renode": (*cross_tools(), RENODE)}
 
 
 def pytest_configure(config):
-    config.addinivalue_line("markers", "emulator: needs the cross compiler, CMake and QEMU")
+    for marker, tools in _NEEDS.items():
+        config.addinivalue_line("markers", f"{marker}: needs {', '.join(tool.program for tool in tools)}")
 
 
 def pytest_runtest_setup(item):
-    if item.get_closest_marker("emulator") and (advice := missing([*cross_tools(), QEMU])):
+    needed = (tool for marker, tools in _NEEDS.items() if item.get_closest_marker(marker) for tool in tools)
+    if advice := missing(dict.fromkeys(needed)):
         (pytest.fail if os.environ.get("TINYSEG_REQUIRE_TOOLS") else pytest.skip)(advice)
 
 

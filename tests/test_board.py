@@ -33,7 +33,7 @@ def test_a_board_file_saved_on_windows_reads_the_same(board_file):
         ("format = 1", "format = 2", "format must be 1"),
         ("clock_mhz", "clock", "clock is not a known key"),
         ("cortex-m4", "riscv", "'riscv' is not one of cortex-m0plus"),
-        ("format = 1", 'format = 1\nport = "../app"', "is not one of semihosting, stm32h7"),
+        ("format = 1", 'format = 1\nport = "../app"', "is not one of corstone-300, nrf52840"),
         ('"64K"', '"lots"', "ram.1.size 'lots' is not a size"),
         ('"64K"', '"2M"', "BANK0 and BANK1 overlap"),
         ('"32K"', '"4000M"', "BANK1 ends past"),

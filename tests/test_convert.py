@@ -13,10 +13,11 @@ from graphs import GraphBuilder, small_unet, spanning
 from PIL import Image
 
 from tinyseg import report_model
-from tinyseg.board import CORES
+from tinyseg.board import CORES, load_board
 from tinyseg.emit.render import comment
 from tinyseg.graph.tflite import serialize_tflite
 from tinyseg.target import selftest
+from tinyseg.target.boot import emulate
 from tinyseg.target.emulator import qemu_command
 
 HOSTILE_NAME = 'a*/ #error "x" /*??/\n<script>|`$(b)` é\\'
@@ -62,7 +63,9 @@ def test_the_project_builds_by_itself_and_its_demo_checks_the_model(cli, unet_fi
         for command in (["cmake", "-B", "build"], ["cmake", "--build", "build", "--parallel", "2"]):
             done = subprocess.run(command, cwd=folder, capture_output=True, text=True, env=host_flags)
             assert done.returncode == 0 and "warning" not in (done.stdout + done.stderr).lower(), done.stderr
-        return boot(folder / "build/native.elf", "cortex-m55").stderr
+        with emulate(load_board("corstone-300"), (folder / "build/native.bin").read_bytes()) as board:
+            board.start()
+            return board.read_line(60)
 
     assert "tinyseg: PASS" in build_and_boot()
     source = folder / "app/buffers_native.c"

@@ -73,6 +73,26 @@ class Bank(Region):
     """One contiguous run of RAM. Its name becomes a region and a section of the linker script."""
 
     name: str = Field(pattern=r"^[A-Za-z][A-Za-z0-9_]{0,31}$")
+    dma: bool | None = None
+    """Whether the general DMA controllers reach it, and so a camera can. None if its file does not say."""
+    starts_unclocked: bool = False
+    """The application must turn on its clock before it touches the bank."""
+
+
+class ChipId(_Table):
+    """A word that tells this chip from others: its bits under `mask` equal `value`."""
+
+    address: int = Field(ge=0, lt=2**32, multiple_of=4)
+    mask: int = 0xFFFFFFFF
+    value: int
+
+
+class Debug(_Table):
+    target: str
+    """pyOCD's name for the chip."""
+    needs_pack: bool = False
+    """pyOCD knows the target only after `pyocd pack install TARGET`."""
+    chip_id: ChipId | None = None
 
 
 class Board(_Table):
@@ -84,6 +104,11 @@ class Board(_Table):
     clock_mhz: int = Field(gt=0)
     port: str | None = None
     """The folder of firmware/ports with its clocks and console. Without one, it is a memory map only."""
+    console: str | None = None
+    """In words: which serial port, and where it comes out."""
+    debug: Debug | None = None
+    source: str | None = None
+    """Where these facts come from."""
     flash: Region
     banks: tuple[Bank, ...] = Field(alias="ram", min_length=1)
     """Fastest first."""
@@ -91,6 +116,11 @@ class Board(_Table):
     @property
     def core(self) -> Core:
         return CORES[self.core_name]
+
+    @property
+    def is_complete(self) -> bool:
+        """Whether its demo sets up the board, and talks on a serial port."""
+        return self.port not in (None, "semihosting")
 
     @model_validator(mode="after")
     def _check_names(self) -> Board:

@@ -17,6 +17,22 @@ int main(void);
 void reset_handler(void);
 void report_fault(const uint32_t *frame);
 
+void port_print(const char *text) {
+    for (; *text; text++) {
+        if (*text == '\n') {
+            port_write('\r');
+        }
+        port_write((uint8_t)*text);
+    }
+}
+
+/* It spins rather than sleeps, so that a debug probe can still attach. */
+__attribute__((weak)) void port_stop(bool passed) {
+    (void)passed;
+    for (;;) {
+    }
+}
+
 void report_fault(const uint32_t *frame) {
     const int stacked_pc = 6;
     port_print("FAULT: exception ");

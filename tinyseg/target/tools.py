@@ -20,7 +20,8 @@ _COMPLAINT = re.compile(r"\b(error|ld:|fatal)", re.IGNORECASE)
 class Tool:
     program: str
     packages: str
-    """Debian's and Ubuntu's."""
+    """Debian's and Ubuntu's, or else conda-forge's."""
+    installer: str = "on Debian or Ubuntu: sudo apt install"
 
     @property
     def is_installed(self) -> bool:
@@ -34,6 +35,7 @@ CMAKE = Tool("cmake", "cmake")
 NINJA = Tool("ninja", "ninja-build")
 MAKE = Tool("make", "make")
 QEMU = Tool("qemu-system-arm", "qemu-system-arm")
+RENODE = Tool("renode", "renode-cli", "conda install -c conda-forge")
 HOST_COMPILER = Tool("cc", "gcc libc6-dev")
 
 
@@ -43,12 +45,16 @@ def cross_tools() -> tuple[Tool, ...]:
 
 def missing(tools: Iterable[Tool]) -> str | None:
     """A sentence that names what to install, if anything."""
-    absent = [tool for tool in tools if not tool.is_installed]
-    if not absent:
-        return None
-    programs = ", ".join(tool.program for tool in absent)
-    packages = " ".join(tool.packages for tool in absent)
-    return f"Install {programs} (on Debian or Ubuntu: sudo apt install {packages})."
+    absent: dict[str, list[Tool]] = {}
+    for tool in tools:
+        if not tool.is_installed:
+            absent.setdefault(tool.installer, []).append(tool)
+    sentences = (
+        f"Install {', '.join(tool.program for tool in group)} "
+        f"({installer} {' '.join(tool.packages for tool in group)})."
+        for installer, group in absent.items()
+    )
+    return " ".join(sentences) or None
 
 
 def missing_tflm() -> str | None:

@@ -11,7 +11,11 @@ void port_start(void) {}
 
 uint32_t port_clock_mhz(void) { return 0; }
 
-void port_print(const char *text) { semihost(SYS_WRITE0, (uintptr_t)text); }
+bool port_is_serial(void) { return false; }
+
+void port_write(uint8_t byte) { semihost(SYS_WRITEC, (uintptr_t)&byte); }
+
+int port_read(void) { return -1; }
 
 void port_stop(bool passed) {
     for (;;) {

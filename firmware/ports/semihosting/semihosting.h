@@ -4,7 +4,7 @@
 
 #include <stdint.h>
 
-enum { SYS_OPEN = 0x01, SYS_WRITE0 = 0x04, SYS_WRITE = 0x05, SYS_READ = 0x06, SYS_EXIT = 0x18 };
+enum { SYS_OPEN = 0x01, SYS_WRITEC = 0x03, SYS_WRITE = 0x05, SYS_READ = 0x06, SYS_EXIT = 0x18 };
 
 static inline uintptr_t semihost(uintptr_t operation, uintptr_t argument) {
     register uintptr_t r0 __asm__("r0") = operation;

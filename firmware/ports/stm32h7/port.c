@@ -1,10 +1,10 @@
-/* STM32H743 at 400 MHz, which suits every silicon revision. The console is USART3 on PD8, at
- * 115200 baud: the virtual serial port of the NUCLEO-H743ZI2. Register names are ST's.
+/* STM32H743 at 400 MHz, which suits every silicon revision. The console is USART3 on PD8 and
+ * PD9: the virtual serial port of the NUCLEO-H743ZI2. Register names are ST's.
  *
  * Not for the H745, H747 or other parts with a switched-mode supply: their PWR_CR3 differs. */
 #include "port.h"
 
-#include "cortex_m.h"
+#include "stm32.h"
 
 #define RCC_CR REGISTER(0x58024400)
 #define RCC_CFGR REGISTER(0x58024410)
@@ -25,30 +25,23 @@
 #define FMC_BCR1 REGISTER(0x52004000)
 #define AXI_TARG7_FN_MOD REGISTER(0x51008108)
 #define DBGMCU_IDCODE REGISTER(0x5C001000)
-#define GPIOD_MODER REGISTER(0x58020C00)
-#define GPIOD_AFRH REGISTER(0x58020C24)
-#define USART3_CR1 REGISTER(0x40004800)
-#define USART3_BRR REGISTER(0x4000480C)
-#define USART3_ISR REGISTER(0x4000481C)
-#define USART3_TDR REGISTER(0x40004828)
-#define SCB_CCSIDR REGISTER(0xE000ED80)
-#define SCB_CSSELR REGISTER(0xE000ED84)
-#define SCB_ICIALLU REGISTER(0xE000EF50)
-#define SCB_DCISW REGISTER(0xE000EF60)
+#define GPIOD 0x58020C00u
+#define USART3 ((stm32_usart *)0x40004800)
 
 #define CORE_MHZ 400u
-#define APB1_HZ 100000000u
-#define BAUD 115200u
+#define APB1_MHZ 100u
 
-static void wait_for(const volatile uint32_t *status, uint32_t mask, uint32_t value) {
-    while ((*status & mask) != value) {
-    }
-}
-
-/* Reading the register back covers the delay before the clock arrives. */
-static void enable_clocks(volatile uint32_t *enable, uint32_t bits) {
-    *enable |= bits;
-    (void)*enable;
+/* The PLL cannot be set up while it runs, as it may after a bootloader. */
+static void stop_pll(void) {
+    const uint32_t hsi_on = 1u << 0, hsi_ready = 1u << 2, hsi_divider = 3u << 3;
+    const uint32_t plls_on = 0x15u << 24, plls_locked = plls_on << 1;
+    RCC_CR |= hsi_on;
+    wait_for(&RCC_CR, hsi_ready, hsi_ready);
+    RCC_CFGR = 0;
+    wait_for(&RCC_CFGR, 7u << 3, 0);
+    RCC_CR &= ~plls_on;
+    wait_for(&RCC_CR, plls_locked, 0);
+    RCC_CR &= ~hsi_divider;
 }
 
 static void start_power(void) {
@@ -99,35 +92,17 @@ static void start_memories(void) {
     RCC_AHB3ENR &= ~fmc;
 }
 
-/* Both caches hold noise at power-up. */
-static void start_caches(void) {
-    const uint32_t data_cache = 1u << 16, instruction_cache = 1u << 17;
-    SCB_CSSELR = 0;
-    synchronize();
-    const uint32_t last_set = SCB_CCSIDR >> 13 & 0x7FFF, last_way = SCB_CCSIDR >> 3 & 0x3FF;
-    for (uint32_t set = 0; set <= last_set; set++) {
-        for (uint32_t way = 0; way <= last_way; way++) {
-            SCB_DCISW = set << 5 | way << 30;
-        }
-    }
-    SCB_ICIALLU = 0;
-    synchronize();
-    SCB_CCR |= data_cache | instruction_cache;
-    synchronize();
-}
-
 static void start_console(void) {
-    const uint32_t port_d = 1u << 3, usart3 = 1u << 18, pin = 8, alternate = 2, usart_function = 7;
-    const uint32_t enable = 1u << 0, transmitter = 1u << 3;
+    const uint32_t port_d = 1u << 3, usart3 = 1u << 18;
     enable_clocks(&RCC_AHB4ENR, port_d);
     enable_clocks(&RCC_APB1LENR, usart3);
-    GPIOD_AFRH = (GPIOD_AFRH & ~0xFu) | usart_function;
-    GPIOD_MODER = (GPIOD_MODER & ~(3u << 2 * pin)) | alternate << 2 * pin;
-    USART3_BRR = (APB1_HZ + BAUD / 2) / BAUD;
-    USART3_CR1 = enable | transmitter;
+    give_pin_to_usart(GPIOD, 8);
+    give_pin_to_usart(GPIOD, 9);
+    start_usart(USART3, APB1_MHZ);
 }
 
 void port_start(void) {
+    stop_pll();
     start_power();
     start_pll();
     switch_to_pll();
@@ -138,24 +113,8 @@ void port_start(void) {
 
 uint32_t port_clock_mhz(void) { return CORE_MHZ; }
 
-static void send(char character) {
-    const uint32_t has_room = 1u << 7;
-    wait_for(&USART3_ISR, has_room, has_room);
-    USART3_TDR = (uint8_t)character;
-}
+bool port_is_serial(void) { return true; }
 
-void port_print(const char *text) {
-    for (; *text; text++) {
-        if (*text == '\n') {
-            send('\r');
-        }
-        send(*text);
-    }
-}
+void port_write(uint8_t byte) { write_usart(USART3, byte); }
 
-/* It spins rather than sleeps, so that a debug probe can still attach. */
-void port_stop(bool passed) {
-    (void)passed;
-    for (;;) {
-    }
-}
+int port_read(void) { return read_usart(USART3); }
