@@ -104,10 +104,16 @@ def _score(stage: Stage) -> float:
 
 
 def _describe(target: Target) -> list[object]:
+    """Beyond the first three, an option counts only where it is set, so a new one keeps stored stages."""
+    options = {
+        name: value
+        for name, value in asdict(target.options).items()
+        if name in ("output", "goal", "ram_limit") or (value and name != "flash_limit")
+    }
     return [
         target.board,
         target.runtimes,
-        asdict(target.options),
+        options,
         target.flash_limit,
         instruction_aim(target),
     ]
