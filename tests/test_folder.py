@@ -1,9 +1,14 @@
+import itertools
 import json
+import os
+import resource
+import signal
+from multiprocessing import get_context
+from pathlib import Path
 
 import pytest
 
-from tinyseg.emit import folder
-from tinyseg.emit.folder import MANIFEST_FILE, write_folder
+from tinyseg.emit.folder import MANIFEST_FILE, differences, write_folder
 from tinyseg.errors import TinysegError
 
 FIRST = {"a.c": b"a1", "lib/b.c": b"b1", "old/c.c": b"c1"}
@@ -11,8 +16,30 @@ SECOND = {"a.c": b"a2", "lib/b.c": b"b2", "new.c": b"n2"}
 
 
 def contents(directory):
-    paths = (path for path in directory.rglob("*") if path.is_file() and path.name != MANIFEST_FILE)
-    return {path.relative_to(directory).as_posix(): path.read_bytes() for path in paths}
+    paths = {path.relative_to(directory).as_posix(): path for path in directory.rglob("*") if path.is_file()}
+    return {name: path.read_bytes() for name, path in paths.items() if not name.startswith(".tinyseg")}
+
+
+def start(function, *arguments):
+    (process := get_context("fork").Process(target=function, args=arguments)).start()
+    return process
+
+
+def status_of(process):
+    process.join(60)
+    return process.exitcode
+
+
+def stop_at_rename(number, stop, patch):
+    """Calls `stop` just after that many renames."""
+    rename, count = Path.replace, itertools.count(1)
+
+    def replace(path, target):
+        rename(path, target)
+        if next(count) == number:
+            stop()
+
+    patch.setattr(Path, "replace", replace)
 
 
 @pytest.fixture
@@ -62,20 +89,56 @@ def test_unchanged_files_keep_their_dates(out):
     assert (out / "a.c").stat().st_mtime_ns == before.st_mtime_ns
 
 
-def test_a_write_that_is_cut_short_can_be_repeated(out, monkeypatch):
-    write = folder.write_atomically
+def test_a_disk_that_fills_up_changes_nothing(out):
+    def write_with_little_room():
+        resource.setrlimit(resource.RLIMIT_FSIZE, (4096, 4096))
+        with pytest.raises(TinysegError, match="Cannot write to"):
+            write_folder(out, {**SECOND, "z.c": b"z" * 5000})
 
-    def fill_the_disk(path, content):
-        if path.name == "b.c":
-            raise OSError(28, "No space left on device")
-        write(path, content)
+    assert status_of(start(write_with_little_room)) == 0
+    assert contents(out) == FIRST and not differences(out, FIRST)
+    assert sum(path.stat().st_size for path in out.rglob("*") if path.is_file()) < 1000
 
-    with monkeypatch.context() as patch, pytest.raises(TinysegError, match="No space left"):
-        patch.setattr(folder, "write_atomically", fill_the_disk)
+
+@pytest.mark.parametrize("number", range(1, 14))
+def test_an_interruption_leaves_the_old_files_or_the_new(out, monkeypatch, number):
+    stop_at_rename(number, lambda: signal.raise_signal(signal.SIGINT), monkeypatch)
+    with pytest.raises(KeyboardInterrupt):
         write_folder(out, SECOND)
-    assert contents(out) == {**FIRST, "a.c": b"a2"}
+    assert contents(out) == (SECOND if number == 13 else FIRST)
+
+
+@pytest.mark.parametrize("number", range(1, 14))
+def test_a_kill_never_mixes_old_files_with_new_and_the_next_run_mends_it(out, monkeypatch, number):
+    def write_and_die():
+        stop_at_rename(number, lambda: os.kill(os.getpid(), signal.SIGKILL), monkeypatch)
+        write_folder(out, SECOND)
+
+    assert status_of(start(write_and_die)) == -signal.SIGKILL
+    left = contents(out).items()
+    assert left == FIRST.items() if number <= 6 else left <= FIRST.items() or left <= SECOND.items()
     write_folder(out, {"a.c": b"a3"})
     assert contents(out) == {"a.c": b"a3"}
+
+
+def test_runs_in_one_folder_take_turns(out):
+    def write_often(files):
+        for _ in range(15):
+            write_folder(out, files)
+
+    processes = [start(write_often, files) for files in (FIRST, SECOND, FIRST, SECOND)]
+    assert list(map(status_of, processes)) == [0] * 4
+    assert contents(out) in (FIRST, SECOND) and not differences(out, contents(out))
+
+
+def test_line_ends_that_git_has_changed_are_no_edit(tmp_path):
+    files = {"a.c": b"a\nb\n", "a.hex": b":00\r\n", "a.bin": b"\0\n"}
+    write_folder(tmp_path, files)
+    for name, content in {"a.c": b"a\r\nb\r\n", "a.hex": b":00\n", "a.bin": b"\0\r\n"}.items():
+        (tmp_path / name).write_bytes(content)
+    assert differences(tmp_path, files) == {"a.bin": "edited"}
+    write_folder(tmp_path, {"a.c": b"c\n"})
+    assert contents(tmp_path) == {"a.c": b"c\n", "a.bin": b"\0\r\n"}
 
 
 def test_a_manifest_cannot_name_a_file_outside_its_folder(out):
