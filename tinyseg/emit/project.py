@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import hashlib
 import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from importlib import import_module
 from pathlib import Path, PurePosixPath
-from typing import Literal
+from typing import Annotated, Literal
 
 import numpy as np
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
@@ -39,6 +40,8 @@ class Description(BaseModel):
     pixels: str | None
     """As `--pixels` gave it."""
     runtimes: tuple[Runtime, ...] = Field(min_length=1)
+    fingerprints: dict[Runtime, Annotated[str, Field(pattern="^[0-9a-f]{16}$")]] = {}
+    """Of each library's sources. The demo gives its own over the serial link."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,16 +59,19 @@ def render_project(
     board, job = budgets[0].board, budgets[0].job
     runtimes = tuple(budget.runtime for budget in budgets)
     choice = pixels if job.pixels else "none"
-    description = Description(board=board, output=job.output, pixels=choice, runtimes=runtimes)
     test_pixels = choose_test_pixels(budgets, sample)
     expected = {budget.runtime: expect(budget, test_pixels) for budget in budgets}
     folders = {budget.runtime: _library(budget) for budget in budgets}
+    fingerprints = {runtime: _fingerprint(files) for runtime, files in folders.items()}
+    description = Description(
+        board=board, output=job.output, pixels=choice, runtimes=runtimes, fingerprints=fingerprints
+    )
     sources = {runtime: sorted(filter(_is_source, files)) for runtime, files in folders.items()}
     texts = {
         **{name: render(f"project/{name}.j2", sources=sources, core=board.core) for name in BUILD_FILES},
         _DESCRIPTION_FILE: json.dumps(description.model_dump(mode="json", by_alias=True), indent=2) + "\n",
     }
-    for folder, files in (*folders.items(), ("app", _demo(budgets, test_pixels, expected))):
+    for folder, files in (*folders.items(), ("app", _demo(budgets, test_pixels, expected, fingerprints))):
         texts.update({f"{folder}/{name}": text for name, text in files.items()})
     return Project(description, {name: text.encode() for name, text in texts.items()}, expected)
 
@@ -99,7 +105,10 @@ def _library(budget: Budget) -> dict[str, str]:
 
 
 def _demo(
-    budgets: Sequence[Budget], pixels: np.ndarray, expected: Mapping[Runtime, Expected]
+    budgets: Sequence[Budget],
+    pixels: np.ndarray,
+    expected: Mapping[Runtime, Expected],
+    fingerprints: Mapping[Runtime, str],
 ) -> dict[str, str]:
     board = budgets[0].board
     files = {
@@ -115,9 +124,14 @@ def _demo(
             "project/buffers.c.j2",
             budget=budget,
             expected=expected[budget.runtime],
+            fingerprint=bytes.fromhex(fingerprints[budget.runtime]),
             demo_stack_bytes=DEMO_STACK_BYTES,
         )
     return files
+
+
+def _fingerprint(files: Mapping[str, str]) -> str:
+    return hashlib.sha256(json.dumps(files, sort_keys=True).encode()).hexdigest()[:16]
 
 
 def _copy(folder: Path) -> dict[str, str]:
