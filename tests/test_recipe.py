@@ -137,5 +137,5 @@ def test_docs_give_every_key_with_its_default():
     assert keys <= set(rows)
     for key in keys:
         section, name = key.split(".")
-        if (default := getattr(getattr(Recipe(), section), name)) is not None:
+        if (default := getattr(getattr(Recipe(), section), name, None)) is not None:
             assert rows[key].strip('`"').lower() == str(default).lower(), key

@@ -29,6 +29,11 @@ class Source:
 
 def open_source(recipe: Recipe, data: Path | None = None, to_train: bool = False) -> Source:
     """`data` takes the place of the recipe's data set. Scoring on another set still keeps the class ids."""
+    source = _open_files(recipe, data, to_train)
+    return replace(source, dataset=source.dataset.through(recipe.camera))
+
+
+def _open_files(recipe: Recipe, data: Path | None, to_train: bool) -> Source:
     if not recipe.file:
         try:
             return Source(open_dataset(_folder(recipe, data), recipe.data), None, False)
@@ -68,7 +73,7 @@ def open_source(recipe: Recipe, data: Path | None = None, to_train: bool = False
 
 def open_source_samples(recipe: Recipe, data: Path) -> Samples:
     """For a command that does not train, where `data` may be a plain folder of images."""
-    return open_samples(data, recipe.data, lambda: open_source(recipe, data).dataset)
+    return open_samples(data, recipe.data, lambda: open_source(recipe, data).dataset, recipe.camera)
 
 
 @contextmanager

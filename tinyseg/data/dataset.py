@@ -4,14 +4,18 @@ from __future__ import annotations
 
 import hashlib
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
 
+from tinyseg.camera import Camera
 from tinyseg.data.cache import map_files
-from tinyseg.data.images import load_images, resize_mask
+from tinyseg.data.frames import crop_mask, is_cropped
+from tinyseg.data.images import resize_mask
+from tinyseg.data.loading import load_images
 from tinyseg.data.names import SPLITS
+from tinyseg.data.truth import same_aspect
 from tinyseg.errors import TinysegError
 
 
@@ -39,6 +43,16 @@ class Pair:
     thumbnail: str = field(repr=False)
     read_mask: Callable[[], np.ndarray] = field(repr=False, compare=False)
     """Gives its class ids, at the label's size."""
+    size: tuple[int, int]
+    """The image's width and height."""
+
+    def through(self, camera: Camera) -> Pair:
+        """With its label cut to the camera's crop. The pitch changes no pixel, and so not the digest."""
+        view = repr((self.digest, camera.width, camera.height, camera.format, *camera.window))
+        seen = replace(self, digest=hashlib.sha256(view.encode()).hexdigest())
+        if is_cropped(self.size, camera):
+            return seen
+        return replace(seen, read_mask=lambda: crop_mask(self.read_mask(), camera))
 
 
 @dataclass(frozen=True)
@@ -54,6 +68,22 @@ class Dataset:
     unlabelled: tuple[Path, ...] = ()
     """Training images that have no label."""
     unlabelled_digest: str = ""
+    camera: Camera | None = None
+
+    def through(self, camera: Camera | None) -> Dataset:
+        """As the camera would see it: images go through its frames, and labels are cut to its crop."""
+        if camera is None:
+            return self
+        splits = {name: tuple(pair.through(camera) for pair in pairs) for name, pairs in self.splits.items()}
+        frame = camera.width, camera.height
+        sizes = (pair.size for pair in self.pairs("all") if not is_cropped(pair.size, camera))
+        odd = [size for size in sizes if not same_aspect(size, frame)]
+        notes = tuple(
+            f"{len(odd)} images, such as one of {width}x{height}, are not of the shape of the camera's "
+            f"frame, {camera.width}x{camera.height}. They are stretched over it."
+            for width, height in odd[:1]
+        )
+        return replace(self, splits=splits, camera=camera, notes=self.notes + notes)
 
     @property
     def classes(self) -> int:
@@ -88,13 +118,13 @@ class Dataset:
             return resize_mask(pair.read_mask(), 2 * height, 2 * width) if small_masks else pair.read_mask()
 
         return Split(
-            load_images([pair.image for pair in pairs], height, width, channels),
+            load_images([pair.image for pair in pairs], (height, width, channels), self.camera),
             tuple(map_files(mask, pairs)),
         )
 
     def load_unlabelled(self, height: int, width: int, channels: int) -> np.ndarray:
         """uint8, count x height x width x channels. The count may be 0."""
-        return load_images(self.unlabelled, height, width, channels)
+        return load_images(self.unlabelled, (height, width, channels), self.camera)
 
     def digest(self, split: str) -> str:
         """Changes with the content of the split's files, but not with their place or their dates."""

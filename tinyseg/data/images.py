@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 import colorsys
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
 from PIL import Image, ImageOps
 
-from tinyseg.data.cache import map_files
 from tinyseg.errors import TinysegError
 
 IGNORE = 255
@@ -60,12 +59,6 @@ def load_image(path: Path, height: int, width: int, channels: int) -> np.ndarray
     image = eight_bits(open_image(path), path).convert("L" if channels == 1 else "RGB")
     stretched = image.resize((width, height), Image.Resampling.BILINEAR)
     return np.array(stretched).reshape(height, width, channels)
-
-
-def load_images(paths: Sequence[Path], height: int, width: int, channels: int) -> np.ndarray:
-    """uint8, count x height x width x channels. The count may be 0."""
-    images = map_files(lambda path: load_image(path, height, width, channels), paths)
-    return np.array(images, np.uint8).reshape(-1, height, width, channels)
 
 
 def eight_bits(image: Image.Image, path: Path) -> Image.Image:

@@ -69,7 +69,9 @@ def open_layout(layout: Layout, reading: Reading, recorded: Recorded, cache: Pat
         name, label = _name(match.image.path, layout.root), match.label.path if match.label else None
         if name in pairs:
             raise TinysegError(f"Two images named {name} differ only in extension. Remove or rename one.")
-        pairs[name] = Pair(name, match.image.path, label, truth.digest, truth.image.thumbnail, truth)
+        pairs[name] = Pair(
+            name, match.image.path, label, truth.digest, truth.image.thumbnail, truth, truth.image.size
+        )
 
     def find_groups(names: Sequence[str], any_is_new: bool) -> list[int]:
         return group_images(names, [pairs[name].thumbnail for name in names], reading, any_is_new).tolist()

@@ -9,8 +9,10 @@ from pathlib import Path
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont, ImageOps, PngImagePlugin
 
+from tinyseg.camera import Camera
 from tinyseg.data.dataset import Dataset, Pair, spread
-from tinyseg.data.images import IGNORE, PALETTE, eight_bits, open_image
+from tinyseg.data.images import IGNORE, PALETTE, open_image
+from tinyseg.data.loading import load_images
 from tinyseg.data.names import SPLITS
 from tinyseg.data.picture import tint
 from tinyseg.errors import TinysegError
@@ -43,7 +45,7 @@ def _draw_sheet(dataset: Dataset) -> Image.Image:
         for split in SPLITS
         for index in spread(len(dataset.splits[split]), _COUNTS[split])
     ]
-    tiles, masks = zip(*(_tile(pair) for _, pair in chosen), strict=True)
+    tiles, masks = zip(*(_tile(pair, dataset.camera) for _, pair in chosen), strict=True)
     ids = np.unique(np.concatenate([np.unique(mask) for mask in masks])).tolist()
     step = (_TILE_WIDTH + _GAP, max(tile.height for tile in tiles) + _LINE + _GAP)
     width, legend_top = _GAP + _COLUMNS * step[0], _GAP + math.ceil(len(tiles) / _COLUMNS) * step[1]
@@ -66,8 +68,9 @@ def _draw_sheet(dataset: Dataset) -> Image.Image:
     return sheet
 
 
-def _tile(pair: Pair) -> tuple[Image.Image, np.ndarray]:
-    image = eight_bits(open_image(pair.image), pair.image).convert("RGB")
+def _tile(pair: Pair, camera: Camera | None) -> tuple[Image.Image, np.ndarray]:
+    width, height = camera.window[2:] if camera else pair.size
+    image = Image.fromarray(load_images([pair.image], (height, width, 3), camera)[0])
     mask = pair.read_mask()
     return tint(ImageOps.contain(image, (_TILE_WIDTH, _TILE_WIDTH)), mask), mask
 

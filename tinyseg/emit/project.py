@@ -15,6 +15,7 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from tinyseg.assets import FIRMWARE
 from tinyseg.board import Board
+from tinyseg.camera import Camera
 from tinyseg.emit.expected import Expected, choose_test_pixels, expect
 from tinyseg.emit.render import render
 from tinyseg.errors import TinysegError
@@ -39,6 +40,7 @@ class Description(BaseModel):
     output: Output
     pixels: str | None
     """As `--pixels` gave it."""
+    camera: Camera | None = None
     runtimes: tuple[Runtime, ...] = Field(min_length=1)
     fingerprints: dict[Runtime, Annotated[str, Field(pattern="^[0-9a-f]{16}$")]] = {}
     """Of each library's sources. The demo gives its own over the serial link."""

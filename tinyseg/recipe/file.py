@@ -13,6 +13,7 @@ from pydantic import (
     ValidationError,
 )
 
+from tinyseg.camera import Camera, parse_camera
 from tinyseg.errors import TinysegError
 from tinyseg.recipe.data import Data
 from tinyseg.recipe.firmware import Firmware
@@ -29,6 +30,7 @@ _BACKSLASH_HINT = " Write paths with forward slashes, or put text that has backs
 class Recipe(Section):
     version: Literal[1] = 1
     data: Data = Data()
+    camera: Camera | None = None
     input: Input = Input()
     training: Training = Training()
     augment: Augment = Augment()
@@ -44,6 +46,12 @@ class Recipe(Section):
 
     def model_post_init(self, context: Path | None) -> None:
         self._folder = context or Path.cwd()
+
+    def with_camera(self, flag: str | None) -> Recipe:
+        """As `--camera` says: left out, it is the recipe's own, and "none" drops that."""
+        if flag is None:
+            return self
+        return self.model_copy(update={"camera": None if flag.lower() == "none" else parse_camera(flag)})
 
     @property
     def folder(self) -> Path:
@@ -91,6 +99,8 @@ def _explain(problem: Mapping[str, Any]) -> str:
         return f"`{key}` is not a recipe key. {_suggest(key)}"
     if problem["type"] == "value_error":
         return f"In {f'`{key}`' if '.' in key else f'[{key}]'}, {problem['ctx']['error']}."
+    if problem["type"] == "missing":
+        return f"`{key}` is missing."
     if problem["type"] == "model_type":
         return f"`{key}` is a section: write [{key}], with its keys below."
     return f"`{key}` {problem['msg'].removeprefix('Input ')}, not {problem['input']!r}."
@@ -98,7 +108,7 @@ def _explain(problem: Mapping[str, Any]) -> str:
 
 def recipe_keys() -> list[str]:
     """Every section and key, as `section.key`."""
-    values = Recipe().model_dump()
+    values = Recipe().model_dump() | {"camera": Camera.model_fields}
     sections = {name: keys for name, keys in values.items() if isinstance(keys, dict)}
     return [*values, *(f"{name}.{key}" for name, keys in sections.items() for key in keys)]
 

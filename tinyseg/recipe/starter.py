@@ -66,6 +66,13 @@ path = {path}
 # group = '^[0-9]+'  # Images whose names give the same match, such as a patient's, stay in one split.
 # without_label = "background"  # Or "unlabelled", for the teacher to label. Left out, it is an error.
 
+# [camera]  # With one, the library resizes its frames itself, and training and scores use the same pixels.
+# width = 320
+# height = 240
+# format = "rgb565be"  # Or "rgb565le", "rgb888", "grey", "yuyv" or "yuyv-limited".
+# crop = "240x240+40+0"  # Width x height + left + top. Left out, the whole frame.
+# pitch = 704  # Bytes from one row to the next, where rows are padded.
+
 [input]
 # What the firmware takes; images are stretched to it. Left out, the first run takes the largest size that
 # helps and that fits [firmware], and records it in tinyseg.lock.json.
