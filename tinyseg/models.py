@@ -37,12 +37,14 @@ def init_project(
     return init_recipe(Path(directory), Path(data) if data else None, board)
 
 
-def inspect_data(data: Path | str | None = None, recipe: Path | str | None = None) -> Summary:
+def inspect_data(
+    data: Path | str | None = None, recipe: Path | str | None = None, *, camera: str | None = None
+) -> Summary:
     """What is understood of a data set: the recipe's, or `data`."""
     from tinyseg.data.summary import summarise
     from tinyseg.source import open_source
 
-    loaded = recipe_for_data(recipe, data)
+    loaded = recipe_for_data(recipe, data).with_camera(camera)
     return summarise(open_source(loaded, Path(data) if data else None).dataset, loaded.data)
 
 
@@ -76,9 +78,10 @@ def evaluate_model(
     pixels: str | None = None,
     *,
     recipe: Path | str | None = None,
+    camera: str | None = None,
 ) -> Evaluation:
     """Score an int8 model on one split, with the arithmetic of the device. See `Evaluation.require_pass`."""
-    loaded = recipe_for_data(recipe, data)
+    loaded = recipe_for_data(recipe, data).with_camera(camera)
     return judge_on_data(
         Path(model), loaded if recipe else loaded.model_copy(update={"gates": Gates()}), data, split, pixels
     )

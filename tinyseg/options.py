@@ -19,6 +19,11 @@ PIXELS = Flag(
     "-bgr at the end; or none. Needed unless its input's range says so.",
     "P",
 )
+CAMERA = Flag(
+    "The camera's frames, as in 320x240,rgb565be,crop=240x240+40+0,pitch=704. Formats: grey, rgb888, "
+    "rgb565le, rgb565be, yuyv, yuyv-limited. Default: the recipe's; none drops that.",
+    "SPEC",
+)
 RUNTIME = Flag("Default: the recipe's, or else both.")
 
 

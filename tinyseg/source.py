@@ -27,13 +27,15 @@ class Source:
     """It is the data set that the lock file is for, so a run may write that file."""
 
 
-def open_source(recipe: Recipe, data: Path | None = None, to_train: bool = False) -> Source:
+def open_source(
+    recipe: Recipe, data: Path | None = None, to_train: bool = False, cached: bool = True
+) -> Source:
     """`data` takes the place of the recipe's data set. Scoring on another set still keeps the class ids."""
-    source = _open_files(recipe, data, to_train)
+    source = _open_files(recipe, data, to_train, cached)
     return replace(source, dataset=source.dataset.through(recipe.camera))
 
 
-def _open_files(recipe: Recipe, data: Path | None, to_train: bool) -> Source:
+def _open_files(recipe: Recipe, data: Path | None, to_train: bool, cached: bool) -> Source:
     if not recipe.file:
         try:
             return Source(open_dataset(_folder(recipe, data), recipe.data), None, False)
@@ -41,7 +43,7 @@ def _open_files(recipe: Recipe, data: Path | None, to_train: bool) -> Source:
             raise UnsettledError(f"{error} `tinyseg init` writes a recipe, and -c names it.") from error
     with explaining_files(recipe):
         folder = _folder(recipe, data)
-        cache = cache_folder(recipe, "files", [str(folder.resolve())])
+        cache = cache_folder(recipe, "files", [str(folder.resolve())]) if cached else None
         is_named = bool(recipe.data.path and recipe.data.path.resolve() == folder.resolve())
         is_own = is_named or not (recipe.data.path or recipe.data.phantoms)
         lock = read_lock(recipe.lock_file) if data or recipe.data.path else None
@@ -71,9 +73,11 @@ def _open_files(recipe: Recipe, data: Path | None, to_train: bool) -> Source:
     return Source(replace(dataset, notes=(*dataset.notes, note)), None, False)
 
 
-def open_source_samples(recipe: Recipe, data: Path) -> Samples:
+def open_source_samples(recipe: Recipe, data: Path, cached: bool = True) -> Samples:
     """For a command that does not train, where `data` may be a plain folder of images."""
-    return open_samples(data, recipe.data, lambda: open_source(recipe, data).dataset, recipe.camera)
+    return open_samples(
+        data, recipe.data, lambda: open_source(recipe, data, cached=cached).dataset, recipe.camera
+    )
 
 
 @contextmanager

@@ -10,6 +10,7 @@ from typer import Argument, Option
 import tinyseg
 from tinyseg.cli.options import (
     Board,
+    Camera,
     Model,
     Pixels,
     Recipe,
@@ -32,6 +33,7 @@ def data(
         Path | None, Argument(metavar="[DIR]", help="Images and labels. Default: the recipe's.")
     ] = None,
     recipe: Recipe = None,
+    camera: Camera = None,
     out: Annotated[Path, Option("-o", "--out", metavar="PNG", help="The contact sheet.")] = Path(
         "build/data.png"
     ),
@@ -41,7 +43,7 @@ def data(
     from tinyseg.data.sheet import save_contact_sheet
     from tinyseg.report.dataset import summary_as_json, summary_as_text
 
-    summary = tinyseg.inspect_data(directory, recipe)
+    summary = tinyseg.inspect_data(directory, recipe, camera=camera)
     save_contact_sheet(out, summary.dataset)
     print(
         summary_as_json(summary) if form == "json" else f"{summary_as_text(summary)}\nContact sheet: {out}\n",
@@ -90,12 +92,13 @@ def evaluate(
     recipe: Recipe = None,
     split: Annotated[Literal["train", "val", "test", "all"], Option()] = "test",
     pixels: Pixels = None,
+    camera: Camera = None,
     form: Annotated[Literal["text", "json"], Option("--format")] = "text",
 ) -> None:
     """Score a model with the integer arithmetic of the device."""
     from tinyseg.report.formats import evaluation_as_text
 
-    result = tinyseg.evaluate_model(model, data, split, pixels, recipe=recipe)
+    result = tinyseg.evaluate_model(model, data, split, pixels, recipe=recipe, camera=camera)
     print(
         f"{json.dumps(result.as_dict(), indent=2)}\n" if form == "json" else evaluation_as_text(result),
         end="",

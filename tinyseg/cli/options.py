@@ -8,7 +8,7 @@ from typing import Annotated, Any, Literal, get_args, get_type_hints
 
 from typer import Argument, Option
 
-from tinyseg.options import PIXELS, RUNTIME, Flag
+from tinyseg.options import CAMERA, PIXELS, RUNTIME, Flag
 
 
 def _option(flag: Flag) -> Any:
@@ -20,6 +20,7 @@ MODEL_KINDS = "A .tflite, .onnx, .pt2, .keras or .h5 file, a SavedModel, or pack
 Board = Annotated[str | None, Option(metavar="B", help="A name from `tinyseg boards`, or a board file.")]
 Recipe = Annotated[Path | None, Option("-c", "--recipe", metavar="RECIPE", help="The recipe to follow.")]
 Runtime = Annotated[Literal["native", "tflm"] | None, _option(RUNTIME)]
+Camera = Annotated[str | None, _option(CAMERA)]
 Pixels = Annotated[str | None, _option(PIXELS)]
 
 
