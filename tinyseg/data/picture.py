@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import io
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -10,6 +11,7 @@ from PIL import Image, ImageDraw
 
 from tinyseg.data.dataset import Split
 from tinyseg.data.images import PALETTE, resize_mask
+from tinyseg.files import write_atomically
 
 _TITLES = ("image", "truth", "int8 mask")
 _TILE_WIDTH = 288
@@ -31,7 +33,8 @@ def save_picture(path: Path, examples: Split, masks: Sequence[np.ndarray]) -> No
         image = Image.fromarray(pixels.squeeze()).convert("RGB").resize(size, Image.Resampling.BILINEAR)
         for left, tile in zip(lefts, (image, tint(image, truth), tint(image, mask)), strict=True):
             picture.paste(tile, (left, top))
-    picture.save(path)
+    picture.save(content := io.BytesIO(), "PNG")
+    write_atomically(path, content.getvalue())
 
 
 def tint(image: Image.Image, mask: np.ndarray) -> Image.Image:
