@@ -1,6 +1,8 @@
+from pathlib import Path
+
 import pytest
 
-from tinyseg.board import list_boards, load_board, parse_size
+from tinyseg.board import Board, list_boards, load_board, parse_size
 from tinyseg.errors import TinysegError
 
 
@@ -47,3 +49,82 @@ def test_a_wrong_board_file_is_explained(board_file, old, new, complaint):
     path.write_text(path.read_text().replace(old, new))
     with pytest.raises(TinysegError, match=complaint):
         load_board(path)
+
+
+@pytest.fixture
+def extending(tmp_path):
+    def load(text, base="stm32h7"):
+        path = tmp_path / "product.toml"
+        path.write_text(f'format = 1\nextends = "{base}"\n{text}')
+        return load_board(path)
+
+    return load
+
+
+def kib(board):
+    return {bank.name: bank.size // 1024 for bank in board.banks}
+
+
+def test_extending_alone_changes_only_the_name(extending):
+    for board in list_boards():
+        assert extending("", board.name) == board.model_copy(update={"name": "product"})
+        assert Board.model_validate_json(board.model_dump_json(by_alias=True)) == board
+        assert board.source and board.console and all(bank.dma is not None for bank in board.banks)
+
+
+def test_reservations_and_a_bootloader_come_off_the_room(extending):
+    board = extending(
+        'flash.origin = 0x08020000\nreserve = {flash = "64K", ram = {axi = "12K", DTCM = "128K"}}'
+    )
+    assert (board.flash.origin, board.flash.end) == (0x08020000, 0x08200000 - 64 * 1024)
+    assert kib(board) == {"AXI": 500, "SRAM123": 288, "SRAM4": 64}
+    assert board.is_complete and board.debug == load_board("stm32h7").debug
+
+
+def test_a_reservation_adds_to_the_sdks_unless_that_is_replaced(extending):
+    assert kib(extending('reserve.ram.SRAM = "40K"', "rp2040")) == {"SRAM": 200}
+    assert kib(extending('sdk = {name = "Arduino", ram = {SRAM = "6K"}}', "rp2040")) == {"SRAM": 250}
+
+
+def test_a_bank_changes_key_by_key(extending):
+    _, axi, *_ = extending('[[ram]]\nname = "axi"\nsize = "384K"').banks
+    assert (axi.name, axi.origin, axi.size, axi.dma) == ("AXI", 0x24000000, 384 * 1024, True)
+
+
+def test_the_h750_has_its_library_in_external_flash_and_so_no_demo():
+    board = load_board(Path(__file__).parents[1] / "examples/boards/stm32h750.toml")
+    assert (board.flash.origin, board.flash.size) == (0x90000000, 7680 * 1024)
+    assert kib(board) == {"DTCM": 96, "AXI": 512, "SRAM123": 288, "SDRAM": 6144}
+    assert not board.has_demo and not board.is_complete
+
+
+@pytest.mark.parametrize(
+    ("text", "complaint"),
+    [
+        ('reserve.ram.AXl = "1K"', "'AXl', which is not one of DTCM, AXI"),
+        ('reserve.ram.AXI = "513K"', "AXI has 524,288 bytes, and 525,312 are reserved"),
+        ("reserve.ram.AXI = -1", "reserve.ram.AXI -1 is not a size"),
+        ('reserve.ram = "1K"', "reserve.ram must be a table"),
+        ('reserve.flash = "2M"', "the flash has 2,097,152 bytes"),
+        ('reserve.ram = {DTCM = "128K", AXI = "512K"}', "SRAM123 does not work straight after reset"),
+        ('reserve.ram = {DTCM = "128K", AXI = "512K", SRAM123 = "288K", SRAM4 = "64K"}', "all of its RAM"),
+        ("flash.origin = 0x08000100", "must be a multiple of 1024"),
+        ("flash.origin = 0x90000000", r"goes in \[external_flash\]"),
+        ('flash = {origin = 0x08020000, size = "2M"}', "only 1,966,080 bytes of flash follow"),
+        ('flash.origin = "high"', "flash.origin must be a valid integer"),
+        ("flash = 3", r"as a \[flash\] table"),
+        ('[ram]\nname = "AXI"', r"as a \[\[ram\]\] table"),
+        ('[[ram]]\nname = "SDRAM"\nsize = "8M"', "ram.SDRAM.origin is missing"),
+        ('[[ram]]\nname = "AXI"\nreserved = "8K"', "ram.AXI.reserved is not a known key"),
+        ('external_flash = {origin = 0x24000000, size = "8M"}', "AXI and external_flash overlap"),
+        ("has_demo = true", "has_demo is not a known key"),
+    ],
+)
+def test_a_wrong_change_is_explained(extending, text, complaint):
+    with pytest.raises(TinysegError, match=complaint):
+        extending(text)
+
+
+def test_only_our_boards_can_be_extended(extending):
+    with pytest.raises(TinysegError, match="extends 'stm32h8', which is not one of corstone-300"):
+        extending("", "stm32h8")
