@@ -64,7 +64,7 @@ def _measure(model: Model, core: str, library: str) -> Baseline:
         return Baseline(
             instructions=trial.result.instructions,
             arena_bytes=plan.arena.total_bytes,
-            arena_persistent_bytes=plan.arena.persistent_bytes,
+            arena_persistent_bytes=plan.arena.records_bytes,
             stack_bytes=trial.result.stack_bytes,
             flash_bytes=trial.bench.library_size.flash_bytes,
         )

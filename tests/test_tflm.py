@@ -12,7 +12,7 @@ import pytest
 from graphs import GraphBuilder, noise, small_unet, spanning
 
 from benchmarks.random_graphs import random_graph
-from tinyseg.board import CORES
+from tinyseg.board import CORES, Bank, load_board
 from tinyseg.emit.tflm import render_tflm
 from tinyseg.errors import TinysegError
 from tinyseg.graph import Graph, Node, constant
@@ -189,7 +189,7 @@ def test_the_planned_file_gives_the_oracles_output(kernels):
 
 def test_the_arena_holds_the_scratch_that_only_helium_needs():
     graph = one_layer((16, 16, 8), lambda net, x: net.depthwise(x, 5))
-    needs = {kernels: plan(graph, kernels).arena.activation_bytes - 2 * 2048 for kernels in ("dsp", "helium")}
+    needs = {kernels: plan(graph, kernels).arena.buffer_bytes - 2 * 2048 for kernels in ("dsp", "helium")}
     assert needs == {"dsp": 400, "helium": 12400}
 
 
@@ -198,14 +198,35 @@ def test_the_arena_holds_the_scratch_that_only_helium_needs():
     [
         ({"fast": 10**5, "large": 10**6}, "fast"),
         ({"fast": 100, "next": 10**5, "large": 10**6}, "next"),
-        ({"fast": 100, "large": 200, "slow": 150}, "large"),
     ],
 )
-def test_the_block_takes_the_fastest_bank_that_holds_it_or_else_the_largest(room, bank):
+def test_the_block_takes_the_fastest_bank_that_holds_it(room, bank):
     footprint = plan(small_unet(), room=room).footprint
     assert list(footprint.blocks) == [bank]
     fullest = max(layer.live_bytes for layer in footprint.layers)
     assert sum(size for _, size in footprint.peak) == fullest <= footprint.blocks[bank]
+
+
+def two_banks(graph, kernels="dsp"):
+    """Room in which the graph fits only with its tensors apart from the library's records."""
+    whole = plan(graph, kernels)
+    tensors = whole.arena.activation_bytes
+    return {"small": whole.footprint.blocks["RAM"] - tensors + 64, "large": tensors}
+
+
+def test_the_arena_is_split_where_only_that_fits():
+    graph = small_unet((32, 40, 1))
+    room = two_banks(graph)
+    blocks = plan(graph, room=room).footprint.blocks
+    assert list(blocks) == ["small", "large"]
+    assert all(size <= room[bank] for bank, size in blocks.items())
+    over = plan(graph, room=room | {"large": room["large"] - 16}).footprint.blocks
+    assert over["large"] == room["large"]
+
+
+def test_a_reshape_shares_its_inputs_memory():
+    graph = one_layer((16, 16, 8), lambda net, x: net.reshape(net.reshape(x, (1, 32, 8, 8)), (1, 8, 8, 32)))
+    assert plan(graph).arena.buffer_bytes == graph.input.nbytes
 
 
 def test_the_resolver_has_only_the_operators_used():
@@ -255,6 +276,23 @@ def test_random_graphs_come_out_right_on_the_library(seed):
     graph = random_graph(seed)
     (result,) = run_firmware(graph, [Request(noise(graph), Probe.MISALIGN)])
     np.testing.assert_array_equal(result.output, oracle(graph)(noise(graph)))
+
+
+@needs_library
+def test_a_split_arena_runs_and_tells_its_layers():
+    graph, board = small_unet((64, 80, 1)), load_board(board_of_library())
+    room = two_banks(graph, board.core.kernels)
+    sizes = {"FIRST": room["small"] + 8192 + 2 * graph.input.nbytes, "SECOND": room["large"] + 256}
+    banks = [
+        Bank(name=name, origin=0x20000000 + 2**20 * at, size=sizes[name]) for at, name in enumerate(sizes)
+    ]
+    with build_bench(
+        graph, board.model_copy(update={"banks": tuple(banks)}), "tflm", "mask", "emulator"
+    ) as bench:
+        (result,), budget = bench.run([noise(graph)], profile=True), bench.budget
+    assert budget.fits and len(budget.footprint.blocks) == 2
+    np.testing.assert_array_equal(result.output, to_mask(graph.output, oracle(graph)(noise(graph))))
+    assert len(result.layer_instructions) == len(budget.plan.graph.nodes) and all(result.layer_instructions)
 
 
 @needs_library

@@ -1,23 +1,62 @@
-// tinyseg.h on stock TFLite Micro. The one workspace block holds an Instance, and then the arena.
+// tinyseg.h on stock TFLite Micro. The first workspace block holds an Instance, and then the arena.
+// Where there is a second block, the tensors lie in that one, and the first keeps the library's records.
 #include <cstring>
 #include <new>
 
 #include "tensorflow/lite/micro/micro_interpreter.h"
+#include "tensorflow/lite/micro/micro_profiler_interface.h"
 #include "tflm_model.h"
 #include "tinyseg.h"
 
 namespace {
 
-struct Instance {
-    Instance(uint8_t *arena, size_t arena_bytes)
-        : interpreter(tflite::GetModel(tinyseg_tflm::kFlatbuffer), resolver, arena, arena_bytes) {}
+// Tells a probe's observer of each operator's end. A library without error strings never calls it.
+struct Profiler final : tflite::MicroProfilerInterface {
+    uint32_t BeginEvent(const char *) override { return next_layer++; }
+    void EndEvent(uint32_t layer) override {
+        if (probe && probe->observer) {
+            probe->observer(probe->context, layer);
+        }
+    }
+    // Without this, the virtual destructor would link the heap.
+    static void operator delete(void *) {}
 
+    const tinyseg_probe *probe = nullptr;
+    uint32_t next_layer = 0;
+};
+
+struct Instance {
+    explicit Instance(tflite::MicroAllocator *allocator)
+        : interpreter(tflite::GetModel(tinyseg_tflm::kFlatbuffer), resolver, allocator, nullptr, &profiler) {}
+
+    Profiler profiler;
     tinyseg_tflm::Resolver resolver;
     tflite::MicroInterpreter interpreter;
 };
 
 constexpr size_t kArenaOffset =
     (sizeof(Instance) + TINYSEG_BLOCK_ALIGNMENT - 1) / TINYSEG_BLOCK_ALIGNMENT * TINYSEG_BLOCK_ALIGNMENT;
+
+bool are_usable(const tinyseg_block *blocks) {
+    constexpr size_t kSizes[] = TINYSEG_BLOCK_SIZES;
+    for (int index = 0; index < TINYSEG_BLOCK_COUNT; ++index) {
+        const uintptr_t start = reinterpret_cast<uintptr_t>(blocks[index].start);
+        if (!start || start % TINYSEG_BLOCK_ALIGNMENT != 0 || blocks[index].size < kSizes[index]) {
+            return false;
+        }
+    }
+    return true;
+}
+
+tflite::MicroAllocator *create_allocator(const tinyseg_block *blocks) {
+    uint8_t *arena = static_cast<uint8_t *>(blocks[0].start) + kArenaOffset;
+    const size_t arena_bytes = blocks[0].size - kArenaOffset;
+#if TINYSEG_BLOCK_COUNT == 2
+    return tflite::MicroAllocator::Create(arena, arena_bytes, static_cast<uint8_t *>(blocks[1].start), blocks[1].size);
+#else
+    return tflite::MicroAllocator::Create(arena, arena_bytes);
+#endif
+}
 
 void fill_input(int8_t *input, const void *image, bool raw) {
 #if TINYSEG_TFLM_HAS_PIXEL_TABLE
@@ -66,12 +105,10 @@ void write_output(tinyseg_output *output, const int8_t *logits) {
 
 tinyseg_status tinyseg_init(tinyseg_model *model, const tinyseg_block blocks[TINYSEG_BLOCK_COUNT]) {
     model->blocks[0] = nullptr;
-    if (!blocks || !blocks[0].start || blocks[0].size < TINYSEG_BLOCK_0_BYTES ||
-        reinterpret_cast<uintptr_t>(blocks[0].start) % TINYSEG_BLOCK_ALIGNMENT != 0) {
+    if (!blocks || !are_usable(blocks)) {
         return TINYSEG_BAD_WORKSPACE;
     }
-    uint8_t *block = static_cast<uint8_t *>(blocks[0].start);
-    Instance *instance = new (block) Instance(block + kArenaOffset, blocks[0].size - kArenaOffset);
+    Instance *instance = new (blocks[0].start) Instance(create_allocator(blocks));
     if (!tinyseg_tflm::add_operators(instance->resolver) || instance->interpreter.AllocateTensors() != kTfLiteOk) {
         return TINYSEG_RUNTIME_ERROR;
     }
@@ -88,7 +125,10 @@ tinyseg_status tinyseg_run_probed(tinyseg_model *model, const void *image, tinys
     if (!model->blocks[0]) {
         return TINYSEG_BAD_WORKSPACE;
     }
-    tflite::MicroInterpreter &interpreter = static_cast<Instance *>(model->blocks[0])->interpreter;
+    Instance &instance = *static_cast<Instance *>(model->blocks[0]);
+    tflite::MicroInterpreter &interpreter = instance.interpreter;
+    instance.profiler.probe = probe;
+    instance.profiler.next_layer = 0;
     // Later tensors reuse the input's memory, so every run must fill it anew.
     fill_input(interpreter.input(0)->data.int8, image, probe && probe->raw_input);
     if (interpreter.Invoke() != kTfLiteOk) {

@@ -22,16 +22,20 @@ def legalize_for_tflm(graph: Graph) -> Graph:
     """A graph that TFLite Micro with CMSIS-NN runs as the oracle runs this one, or a refusal."""
     graph = fold_space_to_batch(graph)
     check_int8(graph)
-    for rule in (_mend_transposed_conv, _supply_bias, _frame_single_row):
-        graph = graph.rewrite(rule)
-    graph = split_wide_concatenations(graph)
+    graph = mend_convolutions(graph)
     for node in graph.nodes:
-        if fault := _fault(node):
+        if fault := tflm_fault(node):
             raise TinysegError(f"TFLite Micro cannot run {node.op} `{node.name}`: {fault}")
     return graph
 
 
-def _fault(node: Node) -> str | None:
+def mend_convolutions(graph: Graph) -> Graph:
+    for rule in (_mend_transposed_conv, _supply_bias, _frame_single_row):
+        graph = graph.rewrite(rule)
+    return split_wide_concatenations(graph)
+
+
+def tflm_fault(node: Node) -> str | None:
     """The limits beyond those of `check_int8`, which hold for both runtimes."""
     if node.op == "ARG_MAX" and node.output.dtype != "int32":
         return f"it has no {node.output.dtype} result. Export it with int32, or use `--runtime native`."
@@ -135,11 +139,13 @@ def _frame_single_row(node: Node) -> list[Node] | None:
 
 
 def _mend_transposed_conv(node: Node) -> list[Node] | None:
-    if node.op != "TRANSPOSE_CONV":
-        return None
-    if not _activation_clips(node) and _cmsis_nn_has_geometry(node):
-        return None
-    return _ending_in(_convolutions_by_phase(node), node.output)
+    if node.op == "TRANSPOSE_CONV" and (_activation_clips(node) or not _cmsis_nn_has_geometry(node)):
+        return transposed_as_plain(node)
+    return None
+
+
+def transposed_as_plain(node: Node) -> list[Node] | None:
+    return _ending_in(_convolutions_by_phase(node), node.output) if node.op == "TRANSPOSE_CONV" else None
 
 
 def _activation_clips(node: Node) -> bool:

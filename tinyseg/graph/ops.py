@@ -108,8 +108,20 @@ def strides(node: Node) -> list[int]:
 
 def conv_window(conv: Node) -> list[int]:
     """The height and width that a filter reaches over, with its dilation."""
-    dilations = (conv.options[f"dilation_{name}_factor"] for name in "hw")
+    dilations = (conv.options.get(f"dilation_{name}_factor", 1) for name in "hw")
     return [(taps - 1) * step + 1 for taps, step in zip(conv.inputs[1].shape[1:3], dilations, strict=True)]
+
+
+def pool_options(height: int, width: int) -> dict[str, Any]:
+    """For windows that tile the input."""
+    window = {"filter_height": height, "filter_width": width, "stride_h": height, "stride_w": width}
+    return {"padding": "VALID", **window}
+
+
+def reduces_height_and_width(reduction: Node) -> bool:
+    """Whether it takes an image to one pixel, as a pooling over the whole image does."""
+    shape = reduction.inputs[0].shape
+    return len(shape) == 4 and reduction.output.shape == (1, 1, 1, shape[3])
 
 
 def window_margins(node: Node, window: list[int]) -> list[tuple[int, int]]:

@@ -1,41 +1,43 @@
-"""The plan for stock TFLite Micro: the model file that it gets, and upper bounds on its memory."""
+"""The plan for stock TFLite Micro: the model file that it gets, its memory and its instructions."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import permutations
 
 import numpy as np
 
 from tinyseg.errors import TinysegError
-from tinyseg.graph import Graph, Node, Tensor
+from tinyseg.graph import Graph, Tensor
 from tinyseg.graph.legalize import legalize_for_tflm
-from tinyseg.graph.ops import count_macs
+from tinyseg.graph.ops import FILTER_AXIS, conv_bias, count_macs
 from tinyseg.graph.tflite import serialize_tflite
 from tinyseg.plan.job import BLOCK_ALIGNMENT, Footprint, Job, LayerCost
 from tinyseg.plan.tflm_arena import Arena, plan_arena
-from tinyseg.plan.tflm_kernels import KERNELS, code_bytes, round_up
+from tinyseg.plan.tflm_choice import constant_bytes, faster_graphs, settle_dense_layers
+from tinyseg.plan.tflm_costs import estimate, price
+from tinyseg.plan.tflm_kernels import KERNELS, round_up
+from tinyseg.plan.tflm_loops import input_tally, output_tally
+from tinyseg.plan.tflm_size import CodeSize, estimated_size, linked_size
 
-# The interpreter and the resolver, which stand before the arena in its block.
-_INSTANCE_BYTES = 224
+# The interpreter, its profiler and the resolver, which stand before the arena in the first block.
+_INSTANCE_BYTES = 232
 _REGISTRATION_BYTES = 36
 
-_STATE_BYTES = 3072
-"""The `tinyseg_model`, and the statics of the library and of the parts of libc that it calls."""
 _STACK_BYTES = 2048
-_INTERPRETER_CODE_BYTES = 56 * 1024
-"""With what its error messages pull in from a full newlib."""
 _AT_RUN_TIME = -1
+_MOST_GROWTH = {"ram": 1.0, "balanced": 1.02, "speed": float("inf")}
+"""Of the arena, for faster operators."""
 
 
 @dataclass(frozen=True, eq=False)
 class TflmPlan:
     job: Job
     graph: Graph
-    """The job's graph, rewritten where the library would run it wrongly."""
+    """The job's graph, rewritten where the library would run it wrongly or slowly."""
     arena: Arena
-    flatbuffer: bytes
-    footprint: Footprint
 
     @property
     def logits(self) -> Tensor:
@@ -43,12 +45,79 @@ class TflmPlan:
         return self.job.graph.output
 
     @property
-    def operators(self) -> list[str]:
-        return _operators(self.graph)
+    def operators(self) -> tuple[str, ...]:
+        return tuple(sorted({node.op for node in self.graph.nodes}))
+
+    @cached_property
+    def flatbuffer(self) -> bytes:
+        offsets = {t: offset for buffer, offset in self.arena.offsets.items() for t in buffer.tensors}
+        entries = [offsets.get(tensor, _AT_RUN_TIME) for tensor in self.graph.tensors]
+        version, subgraphs = 1, 1
+        table = np.array([version, subgraphs, len(entries), *entries], "<i4").tobytes()
+        return serialize_tflite(_stripped(self.graph), {"OfflineMemoryAllocation": table})
+
+    @cached_property
+    def blocks(self) -> dict[str, int]:
+        """One in the fastest bank that holds it, or else two. Failing both, what overflows least."""
+        room, records = self.job.room, self._instance_bytes + self.arena.persistent_bytes
+        whole = [{bank: self._instance_bytes + self.arena.total_bytes} for bank in room]
+        split = [{other: records, bank: self.arena.activation_bytes} for bank, other in permutations(room, 2)]
+        return min(whole + split, key=lambda blocks: _overflow(blocks, room))
+
+    @cached_property
+    def code(self) -> CodeSize:
+        """The upper estimate. Only where that would refuse the model is the user's library asked."""
+        bound = estimated_size(self.operators, self.job.core)
+        fits_flash = self._data_bytes + bound.flash_bytes <= self.job.flash_room
+        could_fit = self._data_bytes < self.job.flash_room and self._ram_overflow <= bound.state_bytes
+        if could_fit and (self._ram_overflow or not fits_flash):
+            return linked_size(self.operators, self.job.core) or bound
+        return bound
+
+    @cached_property
+    def footprint(self) -> Footprint:
+        kept, layers = self._instance_bytes + self.arena.records_bytes, tuple(self._layers())
+        fullest = max(range(len(layers)), key=lambda index: layers[index].live_bytes)
+        peak = [("interpreter", kept), *((each.name, each.size) for each in self.arena.live_at(fullest))]
+        edges = price(input_tally(self.job) + output_tally(self.job), self.job.core)
+        return Footprint(
+            blocks=self.blocks,
+            state_bytes=self.code.state_bytes,
+            stack_bytes=_STACK_BYTES,
+            flash_bytes=self._data_bytes + self.code.flash_bytes,
+            layers=layers,
+            peak=tuple(sorted(peak, key=lambda item: -item[1])),
+            instructions_estimate=edges and edges + sum(each.instructions_estimate or 0 for each in layers),
+        )
+
+    @property
+    def fits_room(self) -> bool:
+        """By the upper estimate, so that a library's presence changes no generated file."""
+        bound = estimated_size(self.operators, self.job.core)
+        return not self._ram_overflow and self._data_bytes + bound.flash_bytes <= self.job.flash_room
+
+    @property
+    def _instance_bytes(self) -> int:
+        return round_up(_INSTANCE_BYTES + _REGISTRATION_BYTES * len(self.operators), BLOCK_ALIGNMENT)
+
+    @property
+    def _data_bytes(self) -> int:
+        return len(self.flatbuffer) + (self.job.pixels.values.size if self.job.pixels else 0)
+
+    @property
+    def _ram_overflow(self) -> int:
+        return _overflow(self.blocks, self.job.room)
+
+    def _layers(self) -> Iterator[LayerCost]:
+        kept = self._instance_bytes + self.arena.records_bytes
+        for index, node in enumerate(self.graph.nodes):
+            live_bytes = kept + sum(buffer.size for buffer in self.arena.live_at(index))
+            sizes = count_macs(node), constant_bytes(node), live_bytes
+            yield LayerCost(node.name, node.op, node.output.shape, *sizes, estimate([node], self.job.core))
 
 
 def plan_tflm(job: Job) -> TflmPlan:
-    graph = legalize_for_tflm(job.graph)
+    graph = settle_dense_layers(legalize_for_tflm(job.graph), job.kernels)
     for node in graph.nodes:
         if node.op not in KERNELS:
             raise TinysegError(f"`{node.name}` has the operator {node.op}, which tinyseg lacks. Replace it.")
@@ -56,45 +125,22 @@ def plan_tflm(job: Job) -> TflmPlan:
         raise TinysegError(
             f"A mask is made from int8 logits, not {graph.output.dtype}. Use `--output logits`."
         )
-    arena = plan_arena(graph, job.kernels)
-    flatbuffer = serialize_tflite(graph, {"OfflineMemoryAllocation": _offline_plan(graph, arena)})
-    return TflmPlan(job, graph, arena, flatbuffer, _footprint(job, graph, arena, len(flatbuffer)))
+    plain = TflmPlan(job, graph, plan_arena(graph, job.kernels))
+    for faster in faster_graphs(graph, job):
+        plan = TflmPlan(job, faster, plan_arena(faster, job.kernels))
+        if plan.arena.total_bytes <= _MOST_GROWTH[job.goal] * plain.arena.total_bytes and plan.fits_room:
+            return plan
+    return plain
 
 
-def _operators(graph: Graph) -> list[str]:
-    return sorted({node.op for node in graph.nodes})
+def _overflow(blocks: Mapping[str, int], room: Mapping[str, int]) -> int:
+    return sum(max(size - room[bank], 0) for bank, size in blocks.items())
 
 
-def _offline_plan(graph: Graph, arena: Arena) -> bytes:
-    offsets = {buffer.tensor: offset for buffer, offset in arena.offsets.items()}
-    version, subgraphs = 1, 1
-    entries = [offsets.get(tensor, _AT_RUN_TIME) for tensor in graph.tensors]
-    return np.array([version, subgraphs, len(entries), *entries], "<i4").tobytes()
-
-
-def _footprint(job: Job, graph: Graph, arena: Arena, model_bytes: int) -> Footprint:
-    operators = _operators(graph)
-    instance = round_up(_INSTANCE_BYTES + _REGISTRATION_BYTES * len(operators), BLOCK_ALIGNMENT)
-    block, kept = instance + arena.total_bytes, instance + arena.persistent_bytes
-    live = [arena.live_at(index) for index in range(len(graph.nodes))]
-    sizes = [[(buffer.name, buffer.size) for buffer in buffers] for buffers in live]
-    totals = [kept + sum(size for _, size in named) for named in sizes]
-    peak = [("interpreter", kept), *(sizes[totals.index(max(totals))] if totals else ())]
-    code = _INTERPRETER_CODE_BYTES + sum(code_bytes(op, job.kernels) for op in operators)
-    return Footprint(
-        blocks={_choose_bank(job.room, block): block},
-        state_bytes=_STATE_BYTES,
-        stack_bytes=_STACK_BYTES,
-        flash_bytes=model_bytes + code + (job.pixels.values.size if job.pixels else 0),
-        layers=tuple(map(_layer_cost, graph.nodes, totals)),
-        peak=tuple(sorted(peak, key=lambda item: -item[1])),
+def _stripped(graph: Graph) -> Graph:
+    """Without what the library never reads: names, and the scales of the convolutions' biases."""
+    biases = {conv_bias(node) for node in graph.nodes if node.op in FILTER_AXIS}
+    biases -= {tensor for node in graph.nodes if node.op not in FILTER_AXIS for tensor in node.inputs}
+    return graph.substitute(
+        {t: replace(t, name="", quantization=None if t in biases else t.quantization) for t in graph.tensors}
     )
-
-
-def _choose_bank(room: Mapping[str, int], size: int) -> str:
-    return next((bank for bank in room if room[bank] >= size), max(room, key=room.__getitem__))
-
-
-def _layer_cost(node: Node, live_bytes: int) -> LayerCost:
-    weight_bytes = sum(tensor.nbytes for tensor in node.inputs if tensor.data is not None)
-    return LayerCost(node.name, node.op, node.output.shape, count_macs(node), weight_bytes, live_bytes)

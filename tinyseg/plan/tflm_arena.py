@@ -6,71 +6,116 @@ The library then fits its kernels' scratch buffers into the gaps.
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
+from functools import cached_property
+from itertools import accumulate
 
-from tinyseg.graph import Graph, Tensor
+from tinyseg.graph import Graph, Node, Tensor
 from tinyseg.plan.job import Kernels
-from tinyseg.plan.tflm_kernels import KERNELS, persistent_buffers, round_up, scratch_buffers
+from tinyseg.plan.tflm_kernels import KERNELS, channel_buffers, opened_tensors, round_up, scratch_buffers
 
 _ALIGNMENT = 16
 
 # Sizes of the library's own records on a 32-bit target.
-_ALLOCATORS = 256
+_ALLOCATORS = 132
+_SECOND_ALLOCATOR = 16
 _EVAL_TENSOR = 12
 _NODE = 32
-_FULL_TENSOR = 64
-"""A TfLiteTensor and its quantisation, less the zero points."""
+_FULL_TENSOR = 32
+_QUANTIZATION = 16
 _ZERO_POINT = 4
-_SCRATCH_HANDLE = 4
+_POINTER = 4
 _SCRATCH_REQUEST = 12
 _SPARE_SCRATCH_REQUESTS = 12
 _LIFETIME = 24
 _PLANNED_BUFFER = 40
 
+# Room for a library whose records are a little larger, as they are with enumerations of 32 bits.
+_SPARE_BYTES_A_NODE = 8
+_MOST_SPARE_SHARE = 0.01
+
 
 @dataclass(frozen=True, eq=False)
 class Buffer:
-    """Live from node `first` to node `last`, both included. Scratch has no tensor."""
+    """Live from node `first` to node `last`, both included. Scratch has no tensors."""
 
     name: str
     size: int
     first: int
     last: int
-    tensor: Tensor | None = None
+    tensors: tuple[Tensor, ...] = ()
+    """One, and then its reshapes: the library copies nothing for those that share its place."""
 
 
 @dataclass(frozen=True)
 class Arena:
     offsets: Mapping[Buffer, int]
-    persistent_bytes: int
-    setup_bytes: int
-    """What AllocateTensors borrows from the buffers' space, before there are any."""
+    records_bytes: int
+    """What the library keeps for good."""
+    setup: tuple[tuple[int, int], ...]
+    """At each stage of AllocateTensors: what it has kept so far, and what it borrows from the buffers."""
 
-    @property
-    def activation_bytes(self) -> int:
+    @cached_property
+    def buffer_bytes(self) -> int:
         return max(offset + buffer.size for buffer, offset in self.offsets.items())
 
     @property
     def total_bytes(self) -> int:
-        return self.persistent_bytes + max(self.activation_bytes, self.setup_bytes)
+        """In one piece."""
+        least = max(self.records_bytes + self.buffer_bytes, *map(sum, self.setup))
+        return _aligned(least) + self._spare_bytes
+
+    @property
+    def persistent_bytes(self) -> int:
+        """The first of two pieces."""
+        return self.records_bytes + _SECOND_ALLOCATOR + self._spare_bytes
+
+    @property
+    def activation_bytes(self) -> int:
+        """The second of two pieces."""
+        return _aligned(max(self.buffer_bytes, *(borrowed for _, borrowed in self.setup)))
+
+    @property
+    def _spare_bytes(self) -> int:
+        share = int(_MOST_SPARE_SHARE * (self.records_bytes + self.buffer_bytes))
+        return min(share - share % _ALIGNMENT, _aligned(_SPARE_BYTES_A_NODE * len(self.setup)))
 
     def live_at(self, node_index: int) -> list[Buffer]:
         return [buffer for buffer in self.offsets if buffer.first <= node_index <= buffer.last]
 
 
+# The orders in which placing is tried. The first is the library's own, so that no plan is worse than its.
+_PRIORITIES: tuple[Callable[[Buffer], tuple[int, ...]], ...] = (
+    lambda buffer: (buffer.size,),
+    lambda buffer: (buffer.size * (buffer.last - buffer.first + 1),),
+    lambda buffer: (buffer.size, buffer.last - buffer.first, -buffer.first),
+    lambda buffer: (buffer.last - buffer.first, buffer.size),
+)
+
+
 def plan_arena(graph: Graph, kernels: Kernels) -> Arena:
-    tensors = _tensor_buffers(graph)
-    scratch = [
-        Buffer(f"{node.name} (scratch)", _aligned(size), index, index)
-        for index, node in enumerate(graph.nodes)
-        for size in scratch_buffers(node, kernels)
-    ]
-    # Placing the scratch with the tensors leaves gaps for it. The library will choose among them afresh.
-    together = _place([*tensors, *scratch], {})
-    offsets = _place(scratch, {buffer: together[buffer] for buffer in tensors})
-    persistent = _persistent_bytes(graph, kernels) + _aligned(_SCRATCH_HANDLE * len(scratch))
-    return Arena(offsets, persistent, _setup_bytes(graph, len(tensors), len(scratch)))
+    tensors, scratch = _tensor_buffers(graph), _scratch(graph, kernels)
+    records, setup = _records(graph, kernels, scratch)
+    floor, arenas = _fullest([*tensors, *scratch]), []
+    for priority in _PRIORITIES:
+        # Placing the scratch with the tensors leaves gaps for it. The library will choose among them afresh.
+        together = _place([*tensors, *scratch], {}, priority)
+        offsets = _place(scratch, {buffer: together[buffer] for buffer in tensors}, _PRIORITIES[0])
+        arenas.append(Arena(offsets, records, setup))
+        if arenas[-1].buffer_bytes == floor:
+            break
+    return min(arenas, key=lambda arena: arena.buffer_bytes)
+
+
+def least_buffer_bytes(graph: Graph, kernels: Kernels) -> int:
+    """The most that is live at once. No placement needs less."""
+    return _fullest([*_tensor_buffers(graph), *_scratch(graph, kernels)])
+
+
+def _fullest(buffers: list[Buffer]) -> int:
+    changes = sorted(each for b in buffers for each in ((b.first, b.size), (b.last + 1, -b.size)))
+    return max(accumulate(change for _, change in changes))
 
 
 def _aligned(size: int) -> int:
@@ -81,13 +126,32 @@ def _tensor_buffers(graph: Graph) -> list[Buffer]:
     first = {graph.input: -1} | {t: index for index, node in enumerate(graph.nodes) for t in node.outputs}
     last = first | {t: index for index, node in enumerate(graph.nodes) for t in node.inputs}
     last[graph.output] = len(graph.nodes) - 1
-    return [Buffer(t.name, _aligned(t.nbytes), first[t], last[t], t) for t in first]
+    sharers = {tensor: [tensor] for tensor in first}
+    for node in graph.nodes:
+        if node.op == "RESHAPE" and node.inputs[0] in sharers:
+            sharers[node.output] = sharers[node.inputs[0]]
+            sharers[node.output].append(node.output)
+    return [
+        Buffer(t.name, _aligned(t.nbytes), first[t], max(last[each] for each in group), tuple(group))
+        for t, group in sharers.items()
+        if t is group[0]
+    ]
 
 
-def _place(buffers: Iterable[Buffer], fixed: Mapping[Buffer, int]) -> dict[Buffer, int]:
-    """The library's rule: largest first, and of equals the last, each into the lowest gap that holds it."""
+def _scratch(graph: Graph, kernels: Kernels) -> list[Buffer]:
+    return [
+        Buffer(f"{node.name} (scratch)", _aligned(size), index, index)
+        for index, node in enumerate(graph.nodes)
+        for size in scratch_buffers(node, kernels)
+    ]
+
+
+def _place(
+    buffers: Iterable[Buffer], fixed: Mapping[Buffer, int], priority: Callable[[Buffer], tuple[int, ...]]
+) -> dict[Buffer, int]:
+    """The highest priority first, and of equals the last, each into the lowest gap that holds it."""
     offsets = dict(fixed)
-    for buffer in reversed(sorted(buffers, key=lambda buffer: buffer.size)):
+    for buffer in reversed(sorted(buffers, key=priority)):
         rivals = (other for other in offsets if other.first <= buffer.last and buffer.first <= other.last)
         offset = 0
         for rival in sorted(rivals, key=offsets.__getitem__):
@@ -98,22 +162,36 @@ def _place(buffers: Iterable[Buffer], fixed: Mapping[Buffer, int]) -> dict[Buffe
     return offsets
 
 
+def _records(
+    graph: Graph, kernels: Kernels, scratch: list[Buffer]
+) -> tuple[int, tuple[tuple[int, int], ...]]:
+    """Follows AllocateTensors, for `records_bytes` and `setup`."""
+    kept = _ALLOCATORS + _EVAL_TENSOR * len(graph.tensors) + _NODE * len(graph.nodes)
+    for size in filter(None, (KERNELS[node.op].options_bytes for node in graph.nodes)):
+        kept = round_up(kept + size, 1 if size % _POINTER else _POINTER)
+    kept = _aligned(kept) + sum(_aligned(KERNELS[node.op].state_bytes) for node in graph.nodes)
+    setup = []
+    for index, node in enumerate(graph.nodes):
+        kept += sum(map(_aligned, channel_buffers(node, kernels)))
+        setup.append((kept, _requests_bytes(sum(each.first < index for each in scratch)) + _opened(node)))
+    kept += _POINTER * len(scratch)
+    lifetimes = _POINTER + _LIFETIME * (len(graph.tensors) + len(scratch))
+    planned = _PLANNED_BUFFER * (sum(tensor.data is None for tensor in graph.tensors) + len(scratch))
+    setup.append((_aligned(kept), _aligned(_requests_bytes(len(scratch)) + lifetimes) + planned))
+    for end in (graph.input, graph.output):
+        kept = _aligned(kept + _POINTER) + _full_tensor_bytes(end)
+    return _aligned(kept), tuple(setup)
+
+
+def _requests_bytes(requests: int) -> int:
+    return _SCRATCH_REQUEST * (requests + _SPARE_SCRATCH_REQUESTS)
+
+
+def _opened(node: Node) -> int:
+    """At most. Closing a tensor frees nothing until the next node."""
+    return sum(map(_full_tensor_bytes, opened_tensors(node)))
+
+
 def _full_tensor_bytes(tensor: Tensor) -> int:
-    return _FULL_TENSOR + _ZERO_POINT * len(tensor.quantization.scales if tensor.quantization else ())
-
-
-def _persistent_bytes(graph: Graph, kernels: Kernels) -> int:
-    records = _EVAL_TENSOR * len(graph.tensors) + _NODE * len(graph.nodes)
-    options = sum(KERNELS[node.op].options_bytes for node in graph.nodes)
-    state = sum(_aligned(size) for node in graph.nodes for size in persistent_buffers(node, kernels))
-    ends = _aligned(_full_tensor_bytes(graph.input) + _full_tensor_bytes(graph.output))
-    return _ALLOCATORS + _aligned(records + options) + state + ends
-
-
-def _setup_bytes(graph: Graph, tensor_buffers: int, scratch: int) -> int:
-    """The scratch requests, and beside them first each node's tensors and then the planner's tables."""
-    requests = _SCRATCH_REQUEST * (scratch + _SPARE_SCRATCH_REQUESTS)
-    # A kernel may open a tensor up to three times, and closing one frees nothing until the next node.
-    opened = max((sum(map(_full_tensor_bytes, (*n.inputs, *n.outputs))) for n in graph.nodes), default=0)
-    tables = _LIFETIME * (len(graph.tensors) + scratch) + _PLANNED_BUFFER * (tensor_buffers + scratch)
-    return _aligned(requests + max(3 * opened, tables)) + 2 * _ALIGNMENT
+    ranges = tensor.quantization
+    return _FULL_TENSOR + (_QUANTIZATION + _ZERO_POINT * len(ranges.scales) if ranges else 0)
