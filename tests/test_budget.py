@@ -3,7 +3,7 @@ from graphs import small_unet
 
 from tinyseg.board import load_board
 from tinyseg.graph.pixels import pixel_table
-from tinyseg.plan.budget import RUNTIMES, Options, make_budget
+from tinyseg.plan.budget import DEMO_STACK_BYTES, RUNTIMES, Options, make_budget
 
 
 @pytest.fixture(scope="module")
@@ -26,7 +26,7 @@ def test_the_totals_add_up(graph, runtime):
         == sum(footprint.blocks.values()) + footprint.state_bytes + footprint.stack_bytes
     )
     assert budget.ram_bytes == budget.workspace_bytes + 64 * 64 * (3 + 1)
-    assert 0 < sum(bank.used for bank in budget.banks) - budget.ram_bytes < 1024
+    assert 0 < sum(bank.used for bank in budget.banks) - budget.ram_bytes - DEMO_STACK_BYTES < 512
 
 
 def test_native_gets_the_fastest_bank_and_the_image_the_slowest(graph):

@@ -39,7 +39,7 @@ def sabotaged(core=None):
     )
     files = dict(render_project([budget], "none").files)
     for name in files:
-        if re.fullmatch(r"native/.*\.[cS]", name):
+        if re.fullmatch(r"native/.*\.[cS]", name) and "self_test" not in name:
             files[name] = files[name] + SABOTEUR if "checksum" in name else b""
     with open_workshop(files) as workshop:
         if core:

@@ -28,7 +28,14 @@ def choose_target(firmware: Firmware, board: Path | str | None = None) -> Target
     """Each of the planner's options is the recipe's key of that name."""
     if not (board := board or firmware.board):
         raise TinysegError("Give --board: a name from `tinyseg boards`, or the path of a board file.")
-    runtimes = (firmware.runtime,) if firmware.runtime else RUNTIMES
-    options = Options(**{each.name: getattr(firmware, each.name) for each in fields(Options)})
+    runtime = firmware.runtime or ("native" if firmware.rows else None)
+    runtimes = (runtime,) if runtime else RUNTIMES
+    options = Options(
+        **{
+            each.name: getattr(firmware, each.name)
+            for each in fields(Options)
+            if each.name in Firmware.model_fields
+        }
+    )
     limits = firmware.flash_limit, firmware.instruction_limit, firmware.millisecond_limit
     return Target(load_board(board), runtimes, options, *limits)

@@ -1,17 +1,21 @@
 #include "ts_program.h"
 
-#define SLOT(regions, slot) ((regions)[(slot) >> TS_REGION_SHIFT] + ((slot) & ((1u << TS_REGION_SHIFT) - 1)))
+#include "ts_blocks.h"
 
-void ts_run(const ts_program *program, const tinyseg_model *model, const int8_t **in, const void *image, void *output,
-            const tinyseg_probe *probe) {
-    const int8_t *regions[TS_FIRST_BLOCK + TINYSEG_BLOCK_COUNT];
-    regions[TS_IMAGE] = image, regions[TS_OUTPUT] = output, regions[TS_CONSTANTS] = program->constants;
-    for (int block = 0; block < TINYSEG_BLOCK_COUNT; block++) regions[TS_FIRST_BLOCK + block] = model->blocks[block];
-    if (probe && probe->logits_checksum) *probe->logits_checksum = 0;
+#define SLOT(regions, slot) ((int8_t *)((regions)[(slot) >> TS_REGION_SHIFT] + TS_SLOT_OFFSET(slot)))
 
+void ts_run(const tinyseg_model *model, uintptr_t image, uintptr_t output, const tinyseg_probe *probe, int first,
+            int end) {
+    const ts_program *const program = &ts_model;
+    uintptr_t regions[TS_FIRST_BLOCK + TINYSEG_BLOCK_COUNT];
+    regions[TS_IMAGE] = image, regions[TS_OUTPUT] = output, regions[TS_CONSTANTS] = (uintptr_t)program->constants;
+    for (int block = 0; block < TINYSEG_BLOCK_COUNT; block++)
+        regions[TS_FIRST_BLOCK + block] = (uintptr_t)model->blocks[block];
+
+    const int8_t *in[TS_MOST_READS];
     ts_call call;
     call.in = in, call.scratch = model->blocks[0];
-    for (const uint16_t *next = program->steps, *end = next + 2 * program->step_count; next != end; next += 2) {
+    for (const uint16_t *next = program->steps + 2 * first, *last = program->steps + 2 * end; next != last; next += 2) {
         const ts_layer *layer = program->layers + next[0];
         const int step = next[1];
         for (int at = 0; at < layer->read_count; at++) {
@@ -20,28 +24,33 @@ void ts_run(const ts_program *program, const tinyseg_model *model, const int8_t 
             const ts_slot slot = row < 0 ? read->padding : read->slots[row] + (ts_slot)read->offset;
             in[at] = SLOT(regions, slot);
         }
-        call.out = (int8_t *)(uintptr_t)SLOT(regions, layer->slots[layer->rows[step]]);
+        call.out = SLOT(regions, layer->slots[layer->rows[step]]);
         call.step = step;
         if (!probe) {
             layer->kernel(layer->parameters, &call);
             continue;
         }
         layer->kernel(probe->raw_input && layer->kernel == ts_input ? program->raw_input : layer->parameters, &call);
-        if (probe->logits_checksum && layer == program->logits)
-            *probe->logits_checksum =
-                tinyseg_checksum(*probe->logits_checksum, call.out, (size_t)program->logits_row_bytes);
+        if (probe->logits_checksum && next[0] == TS_LOGITS_LAYER)
+            *probe->logits_checksum = tinyseg_checksum(*probe->logits_checksum, call.out, TS_LOGITS_ROW_BYTES);
         if (probe->observer) probe->observer(probe->context, next[0]);
     }
 }
 
 tinyseg_status tinyseg_init(tinyseg_model *model, const tinyseg_block blocks[TINYSEG_BLOCK_COUNT]) {
-    static const size_t sizes[TINYSEG_BLOCK_COUNT] = TINYSEG_BLOCK_SIZES;
-    for (int block = 0; block < TINYSEG_BLOCK_COUNT; block++) {
-        void *start = blocks[block].start;
-        if (!start || blocks[block].size < sizes[block] || (uintptr_t)start % TINYSEG_BLOCK_ALIGNMENT)
-            return TINYSEG_BAD_WORKSPACE;
-        model->blocks[block] = start;
-    }
+    model->blocks[0] = NULL; /* Until the end, this makes every other call refuse. */
+#if TINYSEG_ROWS
+    ts_abandon_frame(model);
+#endif
+    if (!ts_blocks_will_do(blocks)) return TINYSEG_BAD_WORKSPACE;
+    for (int block = 0; block < TINYSEG_BLOCK_COUNT; block++) model->blocks[block] = blocks[block].start;
+    return TINYSEG_OK;
+}
+
+tinyseg_status tinyseg_run_probed(tinyseg_model *model, const void *image, tinyseg_output *output,
+                                  const tinyseg_probe *probe) {
+    if (!ts_begin(model, probe)) return TINYSEG_BAD_WORKSPACE;
+    ts_run(model, (uintptr_t)image, (uintptr_t)output, probe, 0, TS_STEP_COUNT);
     return TINYSEG_OK;
 }
 

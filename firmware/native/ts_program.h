@@ -4,10 +4,12 @@
 
 #include "tinyseg.h"
 #include "ts_kernels.h"
+#include "ts_model.h"
 
 /* Where a row lies: a region in the top five bits, and an offset into it. */
 typedef uint32_t ts_slot;
 #define TS_REGION_SHIFT 27
+#define TS_SLOT_OFFSET(slot) ((slot) & ((1u << TS_REGION_SHIFT) - 1))
 enum { TS_IMAGE, TS_OUTPUT, TS_CONSTANTS, TS_FIRST_BLOCK };
 
 /* One input row of each step of a layer. */
@@ -32,12 +34,29 @@ typedef struct {
     const uint16_t *steps; /* Pairs of a layer and one of its steps. */
     const int8_t *constants;
     const ts_input_parameters *raw_input; /* Stands in for the input layer's own, on request. */
-    const ts_layer *logits;               /* The layer whose rows are checksummed. */
-    int32_t step_count, logits_row_bytes;
 } ts_program;
 
-/* Scratch is the start of block 0. `in` has room for the reads of any layer. */
-void ts_run(const ts_program *program, const tinyseg_model *model, const int8_t **in, const void *image, void *output,
-            const tinyseg_probe *probe);
+extern const ts_program ts_model;
+
+/* Takes the steps from `first` up to `end`. Scratch is the start of block 0. `image` and `output` are the addresses
+ * of their row 0, which need not exist where these steps use another. */
+void ts_run(const tinyseg_model *model, uintptr_t image, uintptr_t output, const tinyseg_probe *probe, int first,
+            int end);
+
+#if TINYSEG_ROWS
+/* Leaves nothing for the calls of rows mode to do, until the next frame is started. */
+static inline void ts_abandon_frame(tinyseg_model *model) {
+    model->probe = NULL, model->next_step = TS_STEP_COUNT, model->pushed_rows = INT32_MAX, model->given_rows = 0;
+}
+#endif
+
+/* What every inference starts with. False if the model has no workspace. */
+static inline bool ts_begin(tinyseg_model *model, const tinyseg_probe *probe) {
+#if TINYSEG_ROWS
+    ts_abandon_frame(model);
+#endif
+    if (probe && probe->logits_checksum) *probe->logits_checksum = 0;
+    return model->blocks[0] != NULL;
+}
 
 #endif

@@ -45,3 +45,22 @@ def expect(budget: Budget, pixels: np.ndarray) -> Expected:
     )
     output = to_mask(graph.output, values) if job.output == "mask" else values
     return Expected(image, output, zlib.crc32(logits.tobytes()))
+
+
+def expect_frame(budget: Budget, frame: np.ndarray) -> Expected:
+    assert budget.job.converter
+    return expect(budget, budget.job.converter.convert(frame))
+
+
+def expect_self_test(budget: Budget) -> Expected:
+    """The results for the pattern that firmware/common/tinyseg_self_test.c draws."""
+    job = budget.job
+    y, x = np.indices((job.input_rows, job.input_row_bytes), np.uint32)
+    patch = (y // 8 * 977 + x // 16 + 1) * np.uint32(2654435761)
+    grain = (y * 7919 + x) * np.uint32(2246822519)
+    pattern = (patch >> 24 ^ grain >> 27).astype(np.uint8)
+    if job.rows and job.camera:
+        return expect_frame(
+            budget, np.pad(pattern, ((0, 0), (0, job.camera.row_pitch - job.input_row_bytes)))
+        )
+    return expect(budget, pattern if job.pixels else pattern.view(np.int8))

@@ -83,6 +83,7 @@ def render_native(plan: NativePlan) -> dict[str, str]:
             raw_input=raw_input,
             plan=plan,
         ),
+        "ts_model.h": render("native/ts_model.h.j2", linked=linked),
         "model_dsp.S": render("native/model_dsp.S.j2", sliders=writer.sliders),
     }
 

@@ -6,7 +6,6 @@ import hashlib
 import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from importlib import import_module
 from pathlib import Path, PurePosixPath
 from typing import Annotated, Literal
 
@@ -17,11 +16,12 @@ from tinyseg.assets import FIRMWARE
 from tinyseg.board import Board
 from tinyseg.camera import Camera
 from tinyseg.emit.expected import Expected, choose_test_pixels, expect
+from tinyseg.emit.naming import UNLABELLED, Label
 from tinyseg.emit.render import render
+from tinyseg.emit.sources import read_folder, render_default_names, render_sources
 from tinyseg.errors import TinysegError
-from tinyseg.graph.mask import count_classes
 from tinyseg.plan.budget import DEMO_STACK_BYTES, Budget, Runtime
-from tinyseg.plan.job import BLOCK_ALIGNMENT, Output
+from tinyseg.plan.job import Output
 
 MODEL_FILE = "model.tflite"
 _DESCRIPTION_FILE = "project.json"
@@ -55,7 +55,7 @@ class Project:
 
 
 def render_project(
-    budgets: Sequence[Budget], pixels: str | None, sample: np.ndarray | None = None
+    budgets: Sequence[Budget], pixels: str | None, sample: np.ndarray | None = None, label: Label = UNLABELLED
 ) -> Project:
     """One project for all the budgets, which are of one model, board and options."""
     board, job = budgets[0].board, budgets[0].job
@@ -63,17 +63,29 @@ def render_project(
     choice = pixels if job.pixels else "none"
     test_pixels = choose_test_pixels(budgets, sample)
     expected = {budget.runtime: expect(budget, test_pixels) for budget in budgets}
-    folders = {budget.runtime: _library(budget) for budget in budgets}
+    unnamed = {budget.runtime: render_sources(budget, label) for budget in budgets}
+    folders = {runtime: label.rename_files(files) for runtime, files in unnamed.items()}
     fingerprints = {runtime: _fingerprint(files) for runtime, files in folders.items()}
     description = Description(
-        board=board, output=job.output, pixels=choice, runtimes=runtimes, fingerprints=fingerprints
+        board=board,
+        output=job.output,
+        pixels=choice,
+        runtimes=runtimes,
+        fingerprints=fingerprints,
+        camera=job.camera,
     )
     sources = {runtime: sorted(filter(_is_source, files)) for runtime, files in folders.items()}
+    build_files = {
+        name: render(f"project/{name}.j2", sources=sources, core=board.core, name=label.name)
+        for name in BUILD_FILES
+    }
     texts = {
-        **{name: render(f"project/{name}.j2", sources=sources, core=board.core) for name in BUILD_FILES},
+        **label.rename_files(build_files),
         _DESCRIPTION_FILE: json.dumps(description.model_dump(mode="json", by_alias=True), indent=2) + "\n",
     }
-    for folder, files in (*folders.items(), ("app", _demo(budgets, test_pixels, expected, fingerprints))):
+    app = _demo(budgets, test_pixels, expected, fingerprints) | render_default_names(unnamed.values(), label)
+    app["firmware.cmake"] = label.rename(app["firmware.cmake"])
+    for folder, files in (*folders.items(), ("app", app)):
         texts.update({f"{folder}/{name}": text for name, text in files.items()})
     return Project(description, {name: text.encode() for name, text in texts.items()}, expected)
 
@@ -90,22 +102,6 @@ def read_description(directory: Path) -> Description:
         raise TinysegError(f"{path} is damaged, or from another version. Convert the model again.") from error
 
 
-def _library(budget: Budget) -> dict[str, str]:
-    job, runtime = budget.job, budget.runtime
-    config = render(
-        "project/tinyseg_config.h.j2",
-        budget=budget,
-        job=job,
-        image_shape=job.graph.input.hwc,
-        output_shape=job.graph.output.hwc,
-        class_count=count_classes(job.graph.output),
-        alignment=BLOCK_ALIGNMENT,
-    )
-    renderer = getattr(import_module(f"tinyseg.emit.{runtime}"), f"render_{runtime}")
-    shared = {**_copy(FIRMWARE / "include"), **_copy(FIRMWARE / "common")}
-    return {**shared, **_copy(FIRMWARE / runtime), **renderer(budget.plan), "tinyseg_config.h": config}
-
-
 def _demo(
     budgets: Sequence[Budget],
     pixels: np.ndarray,
@@ -114,8 +110,8 @@ def _demo(
 ) -> dict[str, str]:
     board = budgets[0].board
     files = {
-        **_copy(FIRMWARE / "app"),
-        **_copy(FIRMWARE / "ports" / (board.port or "semihosting")),
+        **read_folder(FIRMWARE / "app"),
+        **read_folder(FIRMWARE / "ports" / (board.port or "semihosting")),
         "board.ld": render(
             "project/linker.ld.j2", title=board.part, boot=None, flash=board.flash, banks=board.banks
         ),
@@ -134,11 +130,6 @@ def _demo(
 
 def _fingerprint(files: Mapping[str, str]) -> str:
     return hashlib.sha256(json.dumps(files, sort_keys=True).encode()).hexdigest()[:16]
-
-
-def _copy(folder: Path) -> dict[str, str]:
-    paths = (path for path in sorted(folder.rglob("[!.]*")) if path.is_file())
-    return {path.relative_to(folder).as_posix(): path.read_text(encoding="utf-8") for path in paths}
 
 
 def _is_source(name: str) -> bool:

@@ -5,8 +5,10 @@ from __future__ import annotations
 import numpy as np
 
 from tinyseg.graph.model import Graph, Tensor
-from tinyseg.graph.ops import OPERATORS, data_inputs
+from tinyseg.graph.ops import OPERATORS, bilinear_sources, data_inputs, nearest_sources
 
+WHOLE_STEP = 1024
+"""From one row or column to the next, as TFLite's bilinear resize counts."""
 _RESIZES = ("RESIZE_BILINEAR", "RESIZE_NEAREST_NEIGHBOR")
 
 
@@ -19,8 +21,11 @@ def foreground_threshold(output: Tensor) -> int:
 
     An output that can only hold 0 to 1 is a probability; any other is a logit.
     """
-    is_probability = output.zero_point == -128 and abs(255 * output.scale - 1) < 0.01
-    return output.zero_point + (int(0.5 / output.scale) if is_probability else 0)
+    return output.zero_point + (int(0.5 / output.scale) if spans_probabilities(output) else 0)
+
+
+def spans_probabilities(output: Tensor) -> bool:
+    return output.zero_point == -128 and abs(255 * output.scale - 1) < 0.01
 
 
 def to_mask(output: Tensor, values: np.ndarray) -> np.ndarray:
@@ -35,6 +40,17 @@ def before_last_resize(graph: Graph) -> Tensor:
     """The logits at the resolution at which the network computes them."""
     last = graph.producers.get(graph.output)
     return last.inputs[0] if last and last.op in _RESIZES else graph.output
+
+
+def logits_positions(graph: Graph, logits: Tensor, axis: int) -> np.ndarray:
+    """Where each row or column of the output lies in `logits`: the output, or its resize's input."""
+    if logits is graph.output:
+        return WHOLE_STEP * np.arange(logits.hwc[axis])
+    resize = graph.producers[graph.output]
+    if resize.op == "RESIZE_NEAREST_NEIGHBOR":
+        return WHOLE_STEP * nearest_sources(resize, axis)
+    first, second, fractions, _ = bilinear_sources(resize, axis)
+    return WHOLE_STEP * first + np.where(first == second, 0, fractions)
 
 
 def gives_probabilities(graph: Graph) -> bool:

@@ -10,19 +10,21 @@ from itertools import product
 from typing import Literal, Protocol, get_args
 
 from tinyseg.board import Board
+from tinyseg.camera import Camera
 from tinyseg.errors import TinysegError
 from tinyseg.graph import Graph, Tensor
 from tinyseg.graph.check import for_mask
 from tinyseg.graph.pixels import PixelTable
+from tinyseg.plan.framing import camera_share, with_camera
 from tinyseg.plan.job import BLOCK_ALIGNMENT, Footprint, Goal, Job, Output
 
 Runtime = Literal["native", "tflm"]
 RUNTIMES: tuple[Runtime, ...] = get_args(Runtime)
 
 # What the demo application needs beside the library. The stack includes one interrupt's frame.
-DEMO_STACK_BYTES = 512
+DEMO_STACK_BYTES = 1024
 DEMO_VARIABLE_BYTES = 64
-DEMO_CODE_BYTES = 3840
+DEMO_CODE_BYTES = 5632
 LEAST_TEST_IMAGE_BYTES = 256
 
 _FIRST_GUESS_OF_STACK_AND_STATE = 2048
@@ -42,6 +44,13 @@ class Options:
     goal: Goal = "balanced"
     ram_limit: int | None = None
     """A gate on `ram_bytes`, below what the board has."""
+    rows: bool = False
+    """Rows mode: the input and the output never exist whole."""
+    camera: Camera | None = None
+    flash_limit: int | None = None
+    """The planner spends no flash on speed beyond this."""
+    most_instructions: int | None = None
+    """On `instructions_estimate`. The planner gives up saving RAM and flash to keep it."""
 
     def __post_init__(self) -> None:
         require_choice("output", self.output, get_args(Output))
@@ -72,12 +81,12 @@ class Budget:
     options: Options
     job: Job
     plan: Plan
-    image_bank: str
-    output_bank: str
+    buffer_banks: Mapping[str, str]
+    """Where each of the caller's buffers lies."""
 
-    @property
+    @cached_property
     def footprint(self) -> Footprint:
-        return self.plan.footprint
+        return with_camera(self.plan.footprint, self.job)
 
     @property
     def block_bytes(self) -> int:
@@ -88,16 +97,46 @@ class Budget:
         return self.block_bytes + self.footprint.state_bytes + self.footprint.stack_bytes
 
     @property
+    def input_buffer_bytes(self) -> int:
+        return _buffers(self.job)["image"]
+
+    @property
+    def output_buffer_bytes(self) -> int:
+        return _buffers(self.job)["output"]
+
+    @property
+    def image_bank(self) -> str:
+        return self.buffer_banks["image"]
+
+    @property
+    def output_bank(self) -> str:
+        return self.buffer_banks["output"]
+
+    @property
+    def frame_bank(self) -> str | None:
+        """None without a camera, and in rows mode."""
+        return self.buffer_banks.get("frame")
+
+    @property
     def ram_bytes(self) -> int:
-        return self.workspace_bytes + self.job.image_bytes + self.job.output_bytes
+        return self.workspace_bytes + sum(_buffers(self.job).values())
+
+    @cached_property
+    def by_rows(self) -> Budget | None:
+        """The same model in rows mode, for the runtime that has one."""
+        if self.runtime != "native":
+            return None
+        if self.job.rows:
+            return self
+        options = replace(self.options, rows=True)
+        return make_budget(self.job.graph, self.job.pixels, self.board, self.runtime, options)
 
     @cached_property
     def banks(self) -> tuple[Usage, ...]:
         fastest = self.board.banks[0].name
         placed = [
             *((bank, "workspace", max(size, 1)) for bank, size in self.footprint.blocks.items()),
-            (self.image_bank, "image", self.job.image_bytes),
-            (self.output_bank, "output", self.job.output_bytes),
+            *((self.buffer_banks[name], name, size) for name, size in _buffers(self.job).items()),
             (fastest, "stack", self.footprint.stack_bytes),
             (fastest, "state", self.footprint.state_bytes),
             (fastest, "demo", DEMO_STACK_BYTES + DEMO_VARIABLE_BYTES),
@@ -143,48 +182,73 @@ def require_choice(name: str, value: str, choices: Iterable[str]) -> None:
 def make_budget(
     graph: Graph, pixels: PixelTable | None, board: Board, runtime: Runtime, options: Options
 ) -> Budget:
-    """Stack and state take from the room, but only a plan tells their size: a wrong guess means a second."""
     require_choice("runtime", runtime, RUNTIMES)
+    if options.rows and runtime != "native":
+        raise TinysegError("TFLite Micro needs the whole image. Rows mode goes with `--runtime native`.")
+    if options.camera and not pixels:
+        raise TinysegError(
+            "A camera gives pixels, which `--pixels none` does not take. Leave one of them out."
+        )
     graph = for_mask(graph) if options.output == "mask" else graph
+    job = Job(
+        graph, options.output, pixels, board.core, {}, options.goal, rows=options.rows, camera=options.camera
+    )
+    camera, most = camera_share(job), options.most_instructions
     flash_room = board.flash.size - DEMO_CODE_BYTES - LEAST_TEST_IMAGE_BYTES
-    job = Job(graph, options.output, pixels, board.core, {}, options.goal, flash_room)
-    budget = _plan_beside(_FIRST_GUESS_OF_STACK_AND_STATE, job, board, runtime, options)
+    job = replace(
+        job,
+        flash_room=min(flash_room, options.flash_limit or flash_room) - camera.flash_bytes,
+        most_instructions=most and most - camera.instructions,
+    )
+    # Stack and state take from the room, but only a plan tells their size: a wrong guess means a second.
+    budget = _plan_beside(_FIRST_GUESS_OF_STACK_AND_STATE + camera.state_bytes, job, board, runtime, options)
     if budget.fits_ram:
         return budget
     needed = _padded(budget.footprint.stack_bytes) + _padded(budget.footprint.state_bytes)
     return _plan_beside(needed, job, board, runtime, options)
 
 
+def _buffers(job: Job) -> dict[str, int]:
+    """The bytes of each buffer that the caller holds."""
+    if job.rows:
+        return {"image": job.input_row_bytes, "output": job.output_row_bytes}
+    frame = {"frame": job.camera.frame_bytes} if job.camera else {}
+    return {**frame, "image": job.image_bytes, "output": job.output_bytes}
+
+
 def _plan_beside(stack_and_state: int, job: Job, board: Board, runtime: Runtime, options: Options) -> Budget:
     free = {bank.name: bank.size for bank in board.banks}
     free[board.banks[0].name] -= stack_and_state + DEMO_STACK_BYTES + DEMO_VARIABLE_BYTES
     in_one_piece = runtime == "tflm"
-    image_bank, output_bank = _place_image_and_output(free, job, in_one_piece)
-    room = _less_image_and_output(free, job, image_bank, output_bank)
+    buffers = _buffers(job)
+    banks = _place_buffers(free, buffers, in_one_piece)
+    room = _less_buffers(free, buffers, banks)
     if options.ram_limit is not None and not in_one_piece:
-        room = _fastest_part(room, options.ram_limit - stack_and_state - job.image_bytes - job.output_bytes)
+        room = _fastest_part(room, options.ram_limit - stack_and_state - sum(buffers.values()))
     job = replace(job, room={bank: max(size - size % BLOCK_ALIGNMENT, 0) for bank, size in room.items()})
     planner = getattr(import_module(f"tinyseg.plan.{runtime}"), f"plan_{runtime}")
-    return Budget(runtime, board, options, job, planner(job), image_bank, output_bank)
+    return Budget(runtime, board, options, job, planner(job), dict(zip(buffers, banks, strict=True)))
 
 
-def _place_image_and_output(free: Mapping[str, int], job: Job, in_one_piece: bool) -> tuple[str, str]:
+def _place_buffers(
+    free: Mapping[str, int], buffers: Mapping[str, int], in_one_piece: bool
+) -> tuple[str, ...]:
     """The banks that leave the workspace the largest piece, or else the most of the fastest RAM."""
 
-    def merit(banks: tuple[str, str]) -> tuple[int, ...]:
-        left = list(_less_image_and_output(free, job, *banks).values())
+    def merit(banks: tuple[str, ...]) -> tuple[int, ...]:
+        left = list(_less_buffers(free, buffers, banks).values())
         overflow = sum(size for size in left if size < 0)
         return overflow, max(left) if in_one_piece else 0, *left
 
-    return max(product(free, free), key=merit)
+    return max(product(free, repeat=len(buffers)), key=merit)
 
 
-def _less_image_and_output(
-    free: Mapping[str, int], job: Job, image_bank: str, output_bank: str
+def _less_buffers(
+    free: Mapping[str, int], buffers: Mapping[str, int], banks: Iterable[str]
 ) -> dict[str, int]:
     left = dict(free)
-    left[image_bank] -= _padded(job.image_bytes)
-    left[output_bank] -= _padded(job.output_bytes)
+    for bank, size in zip(banks, buffers.values(), strict=True):
+        left[bank] -= _padded(size)
     return left
 
 

@@ -51,5 +51,5 @@ def _spare_bytes(linked: Linked, job: Job) -> int:
     room = job.flash_room
     if job.goal != "speed":
         room = min(room, len(serialize_tflite(job.graph)) + _FLASH_BEYOND_MODEL)
-    used = flash_bytes(linked, job.kernels) - weight_bytes(linked.entries[0].work.parameters)
+    used = flash_bytes(linked, job) - weight_bytes(linked.entries[0].work.parameters)
     return room - used - _PIXEL_TABLE_BYTES_A_CHANNEL * job.graph.input.hwc[2]

@@ -4,9 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Literal
 
 from tinyseg.board import Core
+from tinyseg.camera import Camera, Converter
 from tinyseg.graph import Graph
 from tinyseg.graph.pixels import PixelTable
 
@@ -29,10 +31,19 @@ class Job:
     goal: Goal = "balanced"
     flash_room: int = 2**31
     """The flash that the library may take."""
+    rows: bool = False
+    """The caller hands over each row of the input once, and takes each row of the output as it is made."""
+    camera: Camera | None = None
+    most_instructions: int | None = None
+    """On the estimate. It comes before the goal, but after fitting."""
 
     @property
     def kernels(self) -> Kernels:
         return self.core.kernels
+
+    @cached_property
+    def converter(self) -> Converter | None:
+        return Converter(self.camera, self.graph.input.hwc) if self.camera else None
 
     @property
     def image_bytes(self) -> int:
@@ -42,6 +53,19 @@ class Job:
     def output_bytes(self) -> int:
         height, width, _ = self.graph.output.hwc
         return height * width if self.output == "mask" else self.graph.output.nbytes
+
+    @property
+    def input_rows(self) -> int:
+        """Of what the model's calls take: the image, or in rows mode any camera's frame."""
+        return self.camera.height if self.rows and self.camera else self.graph.input.hwc[0]
+
+    @property
+    def input_row_bytes(self) -> int:
+        return self.camera.row_bytes if self.rows and self.camera else self.image_bytes // self.input_rows
+
+    @property
+    def output_row_bytes(self) -> int:
+        return self.output_bytes // self.graph.output.hwc[0]
 
 
 @dataclass(frozen=True)
@@ -54,6 +78,8 @@ class LayerCost:
     live_bytes: int
     """The most workspace in use while the layer runs."""
     instructions_estimate: int | None = None
+    node: str = ""
+    """The name of the graph's node that the layer computes, or part of it. Empty for the input's layer."""
 
 
 @dataclass(frozen=True)
@@ -69,3 +95,5 @@ class Footprint:
     peak: tuple[tuple[str, int], ...]
     """What is live when the workspace is fullest: names and bytes, largest first."""
     instructions_estimate: int | None = None
+    call_instructions_estimate: int | None = None
+    """In rows mode, the longest call."""

@@ -107,6 +107,11 @@ class Layer:
         return work.tally + tally(work.kernel, call=1) + around
 
     @property
+    def is_input(self) -> bool:
+        """Whether it reads the caller's image, which no other layer does."""
+        return self.work.kernel == "ts_input"
+
+    @property
     def has_one_step_a_row(self) -> bool:
         return len(self.writes) == self.output.height
 

@@ -61,6 +61,7 @@ class Linked:
     """Pairs of an entry and one of its steps."""
     constants: np.ndarray
     raw_input: Struct
+    output_entry: int
     logits_entry: int
 
     @property
@@ -111,7 +112,7 @@ def link(job: Job, program: Program, schedule: Schedule, placement: Placement) -
             )
         )
     raw_input = input_parameters(job.graph.input, None)
-    return Linked(tuple(entries), steps, constants, raw_input, running.index(schedule.results[1]))
+    return Linked(tuple(entries), steps, constants, raw_input, *map(running.index, schedule.results))
 
 
 def check_rows(program: Program) -> None:

@@ -7,7 +7,7 @@ from typing import get_args
 
 import numpy as np
 
-from tinyseg.plan.job import Kernels
+from tinyseg.plan.job import Job, Kernels
 from tinyseg.plan.layers import Function, Struct, Work, round_up
 from tinyseg.plan.linking import Linked, array_key
 from tinyseg.plan.sliders import slider_bytes
@@ -61,18 +61,21 @@ CODE_BYTES = {
 }
 _ALWAYS_BYTES = {"portable": 1900, "dsp": 1000, "helium": 1000}
 """The scheduler, the checksum and the program's own struct, and what they and the kernels take from libc."""
+_ROWS_BYTES = 600
 _OTHER_COMPILERS = 1.25
 _LAYER_BYTES = 24
 
 _DEEPEST_STACK_BYTES = 720
+_ROWS_STATE_WORDS = 5
 
 
-def flash_bytes(linked: Linked, kernels: Kernels) -> int:
+def flash_bytes(linked: Linked, job: Job) -> int:
     parameters = [entry.work.parameters for entry in linked.entries if not entry.is_repeat]
     reads = [read for entry in linked.entries for read in entry.reads]
     tables = [linked.steps, linked.constants, *(table for e in linked.entries for table in (e.slots, e.rows))]
     data = _data_bytes([linked.raw_input, *parameters, *reads], tables) + _LAYER_BYTES * len(linked.entries)
-    return data + _code_bytes(linked.functions, kernels) + round(_ALWAYS_BYTES[kernels] * _OTHER_COMPILERS)
+    around = _ALWAYS_BYTES[job.kernels] + _ROWS_BYTES * job.rows
+    return data + _code_bytes(linked.functions, job.kernels) + round(around * _OTHER_COMPILERS)
 
 
 def growth_bytes(work: Work, present: Set[Function], kernels: Kernels) -> int:
@@ -88,6 +91,11 @@ def weight_bytes(parameters: Struct) -> int:
 
 def stack_bytes(linked: Linked, blocks: int) -> int:
     return _DEEPEST_STACK_BYTES + 4 * (linked.most_reads + blocks)
+
+
+def state_bytes(blocks: int, by_rows: bool) -> int:
+    """The size of a tinyseg_model, but for a camera's part."""
+    return 4 * (blocks + _ROWS_STATE_WORDS * by_rows)
 
 
 def _data_bytes(structs: Iterable[Struct], arrays: Iterable[np.ndarray] = ()) -> int:

@@ -52,6 +52,8 @@ class Task:
     """The task that makes each of the flow's inputs."""
     is_eager: bool = False
     """Runs as soon as it can, and not when its rows are wanted."""
+    is_once_only: bool = False
+    """What it reads is gone afterwards, so it cannot be computed again."""
 
 
 @dataclass(frozen=True, eq=False)

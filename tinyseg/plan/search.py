@@ -80,6 +80,20 @@ def leaner_schedules(start: Schedule, allowance: float) -> list[Schedule]:
     return [trial.schedule for trial in found]
 
 
+def reading_image_once(schedule: Schedule) -> Schedule:
+    """The schedule with the rows of the input's layer kept for all its readers, here and in any search."""
+    readings = [index for index, task in enumerate(schedule.tasks) if task.flow.layer.is_input]
+    tasks = [
+        replace(
+            task,
+            sources=tuple(readings[0] if source in readings else source for source in task.sources),
+            is_once_only=index in readings,
+        )
+        for index, task in enumerate(schedule.tasks)
+    ]
+    return run_tasks(tasks, schedule.results)
+
+
 def _children(parent: _Trial, most_instructions: float) -> Iterator[_Trial]:
     schedule = parent.schedule
     changes = sorted(
@@ -140,6 +154,8 @@ def _recompute(schedule: Schedule, index: int, late: tuple[int, ...], spare: flo
 
     latest: int | None = index
     while latest is not None and tasks[latest].flow.layer.has_one_step_a_row:
+        if tasks[latest].is_once_only:
+            return
         instructions += tasks[latest].flow.instructions
         if instructions > spare:
             return

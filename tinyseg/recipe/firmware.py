@@ -29,6 +29,7 @@ class Firmware(Section):
     runtime: Literal["native", "tflm"] | None = None
     output: Literal["mask", "logits"] = "mask"
     goal: Literal["balanced", "speed", "ram"] = "balanced"
+    rows: bool = False
     ram_limit: Size | None = None
     flash_limit: Size | None = None
     instruction_limit: Annotated[int, BeforeValidator(_parse_count), Field(gt=0)] | None = None

@@ -15,6 +15,7 @@ from typing import Literal
 import numpy as np
 
 from tinyseg.board import Board, load_board
+from tinyseg.camera import Camera
 from tinyseg.emit.project import render_project
 from tinyseg.graph import Graph
 from tinyseg.graph.pixels import pixel_table
@@ -74,6 +75,8 @@ def build_bench(
     pixels: str | None = "none",
     goal: Goal = "balanced",
     ram_limit: int | None = None,
+    rows: bool = False,
+    camera: Camera | None = None,
     folder: Path | None = None,
 ) -> Iterator[Bench]:
     """Compiler warnings are errors here. `sanitize` adds AddressSanitizer and UBSan on the host.
@@ -82,7 +85,11 @@ def build_bench(
     """
     board = load_board(board) if isinstance(board, str) else board
     budget = make_budget(
-        graph, pixel_table(graph.input, pixels), board, runtime, Options(output, goal, ram_limit)
+        graph,
+        pixel_table(graph.input, pixels),
+        board,
+        runtime,
+        Options(output, goal, ram_limit, rows, camera),
     )
     with open_workshop(render_project([budget], pixels).files, strict=True, folder=folder) as workshop:
         if on == "host":

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from tinyseg.emit.expected import Expected
+from tinyseg.emit.expected import Expected, expect_frame
 from tinyseg.emit.project import Project
 from tinyseg.errors import GateError
 from tinyseg.graph.oracle import HAS_TFLITE_MICRO
@@ -72,8 +72,10 @@ def check_runtime(workshop: Workshop, budget: Budget, expected: Expected) -> Ver
 
 def _check_on_emulator(workshop: Workshop, budget: Budget, expected: Expected) -> Verdict:
     core = budget.board.core
-    plain, _, profiled = _exercise(qemu_command(core, workshop.harness_elf(budget.runtime)), budget, expected)
-    _require_none(_over("stack", plain.stack_bytes, budget.footprint.stack_bytes))
+    results = _exercise(qemu_command(core, workshop.harness_elf(budget.runtime)), budget, expected)
+    plain, _, profiled, *self_tested = results
+    deepest = max(result.stack_bytes for result in (plain, *self_tested))
+    _require_none(_over("stack", deepest, budget.footprint.stack_bytes))
     passed = f"Linked. Its bytes equal the oracle's on an emulated {core.name}."
     return Verdict(
         passed if _has_oracle(budget) else _NO_ORACLE,
@@ -81,6 +83,7 @@ def _check_on_emulator(workshop: Workshop, budget: Budget, expected: Expected) -
         instructions=plain.instructions,
         stack_bytes=plain.stack_bytes,
         layer_instructions=profiled.layer_instructions if any(profiled.layer_instructions) else None,
+        call_instructions=plain.call_instructions if budget.job.rows else None,
     )
 
 
@@ -95,11 +98,20 @@ def _check_without_emulator(workshop: Workshop, budget: Budget, expected: Expect
 
 
 def _exercise(command: tuple[str, ...], budget: Budget, expected: Expected) -> list[Result]:
-    harness = Harness(command, budget.job.graph, budget.job.output, len(budget.footprint.layers))
-    results = harness.run([Request(expected.image, probe) for probe in _RUNS])
-    if _has_oracle(budget):
-        _require_none(_mismatches(results, expected))
-    return results
+    """The runs, from any camera's frame and in the project's mode. Then the library's own self-test."""
+    job = budget.job
+    harness = Harness(command, job.graph, job.output, len(budget.footprint.layers))
+    image, mode = expected.image, Probe.ROWS if job.rows else Probe.NONE
+    if job.camera:
+        image, mode = job.camera.capture(image, is_cropped=True), mode | Probe.FRAME
+        expected = expect_frame(budget, image)
+    # The profile is of the whole call, so that a project in rows mode has that checked too.
+    modes = (mode, mode, mode & ~Probe.ROWS)
+    results = harness.run([Request(image, probe | each) for probe, each in zip(_RUNS, modes, strict=True)])
+    if not _has_oracle(budget):
+        return results
+    _require_none(_mismatches(results, expected))
+    return [*results, *harness.run([Request(expected.image, Probe.SELF_TEST)])]
 
 
 def _has_oracle(budget: Budget) -> bool:

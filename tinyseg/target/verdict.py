@@ -16,6 +16,8 @@ class Verdict:
     instructions: int | None = None
     stack_bytes: int | None = None
     layer_instructions: tuple[int, ...] | None = None
+    call_instructions: int | None = None
+    """In rows mode, of the longest call."""
 
 
 NOT_BUILT = Verdict("Not built.")

@@ -6,10 +6,12 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable
 from dataclasses import replace
 
+import numpy as np
+
 from tinyseg.graph import Graph, Node, Tensor
-from tinyseg.graph.mask import before_last_resize
+from tinyseg.graph.mask import WHOLE_STEP, before_last_resize, logits_positions
 from tinyseg.plan.job import Job
-from tinyseg.plan.layers import Layer, Program, Rows
+from tinyseg.plan.layers import Layer, Program, Read, Rows
 from tinyseg.plan.lower import binary, conv, movement, pooling, resizing, tables
 from tinyseg.plan.lower.unread import drop_unread_channels
 from tinyseg.plan.lower.views import Builder, View
@@ -62,7 +64,15 @@ def lower(job: Job) -> Program:
         builder.node = graph.producers.get(graph.output)
         view = View.of(stored, range(stored.height), *view.shape[1:])
         output = builder.whole(resizing.lower_mask(builder, logits, view))
+        _keep_logits(builder, output, stored, logits_positions(job.graph, logits, 0) // WHOLE_STEP)
     return Program(_only_needed(builder.layers.values(), (output, stored)), image, stored)
+
+
+def _keep_logits(builder: Builder, mask: Rows, logits: Rows, rows: np.ndarray) -> None:
+    """Confidence comes from the last read of the mask's layer, which must therefore be of the logits."""
+    layer = builder.layers[mask]
+    if layer.reads[-1].source is not logits:
+        builder.layers[mask] = replace(layer, reads=(*layer.reads, Read(logits, tuple(rows.tolist()))))
 
 
 def _lower_nodes(builder: Builder, graph: Graph) -> None:

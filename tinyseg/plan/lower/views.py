@@ -144,12 +144,12 @@ class Builder:
         return self._dense.get(view, view).parts[0]
 
     def whole(self, view: View) -> Rows:
-        """Stored rows that are the view's bytes and no more, each made in one step."""
+        """Stored rows that are the view's bytes and no more, each made in one step that reads no image."""
         height, width, channels = view.shape
         part = self.dense(view)
         layer = self.layers.get(part.source)
         is_exact = part.rows == tuple(range(part.source.height)) and part.source.row_bytes == width * channels
-        if layer and is_exact and layer.has_one_step_a_row:
+        if layer and is_exact and layer.has_one_step_a_row and not layer.is_input:
             return part.source
         work = self.copying([[Move(0, 0, 0, width * channels)]])
         return self.add(work, [part.read(range(height))], view.shape).parts[0].source
