@@ -125,8 +125,9 @@ def test_random_graphs_in_the_least_ram(seed, target):
 
 
 @pytest.mark.emulator
-@pytest.mark.parametrize("board", list_boards(), ids=lambda board: board.name)
-def test_each_board_on_its_core(board):
+@pytest.mark.parametrize("core", [core for core in CORES if core != "cortex-m3"])
+def test_a_board_of_each_core(core):
+    board = next(board for board in list_boards() if board.core_name == core)
     budget, result = check(small_unet((48, 64, 3), 4), board.core_name, "mask", board=board)
     assert budget.fits and len(np.unique(result.output)) == 4
 

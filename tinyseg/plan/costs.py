@@ -12,6 +12,8 @@ from functools import cache
 from pathlib import Path
 
 PRICES = Path(__file__).with_name("prices.csv")
+# Nothing was counted on an Xtensa. It runs the portable kernels, and is priced as their slowest core.
+_STAND_INS = {"xtensa-lx7": "cortex-m0plus"}
 
 
 @dataclass(frozen=True)
@@ -41,5 +43,6 @@ def tally(loop: str, /, **counts: float) -> Tally:
 @cache
 def prices(core: str) -> dict[str, float]:
     """The instructions of each event that the core's kernels have."""
+    column = _STAND_INS.get(core, core)
     with PRICES.open(encoding="utf-8", newline="") as file:
-        return {row["event"]: float(row[core]) for row in csv.DictReader(file) if row[core]}
+        return {row["event"]: float(row[column]) for row in csv.DictReader(file) if row[column]}

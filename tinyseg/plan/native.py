@@ -73,7 +73,7 @@ def _finish(job: Job, program: Program, schedule: Schedule, placement: Placement
     footprint = Footprint(
         blocks=placement.blocks,
         state_bytes=state_bytes(len(placement.blocks), job.rows),
-        stack_bytes=stack_bytes(linked, len(placement.blocks)),
+        stack_bytes=stack_bytes(linked, len(placement.blocks), job.core),
         flash_bytes=flash_bytes(linked, job),
         layers=layers,
         peak=_peak(schedule, placement.scratch_bytes),

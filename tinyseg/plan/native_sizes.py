@@ -7,6 +7,7 @@ from typing import get_args
 
 import numpy as np
 
+from tinyseg.board import XTENSA, Core
 from tinyseg.plan.job import Job, Kernels
 from tinyseg.plan.layers import Function, Struct, Work, round_up
 from tinyseg.plan.linking import Linked, array_key
@@ -66,6 +67,7 @@ _OTHER_COMPILERS = 1.25
 _LAYER_BYTES = 24
 
 _DEEPEST_STACK_BYTES = 720
+_REGISTER_WINDOW_BYTES = 256
 _ROWS_STATE_WORDS = 5
 
 
@@ -89,8 +91,8 @@ def weight_bytes(parameters: Struct) -> int:
     return sum(item.nbytes for item in parameters.walk() if isinstance(item, np.ndarray))
 
 
-def stack_bytes(linked: Linked, blocks: int) -> int:
-    return _DEEPEST_STACK_BYTES + 4 * (linked.most_reads + blocks)
+def stack_bytes(linked: Linked, blocks: int, core: Core) -> int:
+    return _DEEPEST_STACK_BYTES + _REGISTER_WINDOW_BYTES * (core == XTENSA) + 4 * (linked.most_reads + blocks)
 
 
 def state_bytes(blocks: int, by_rows: bool) -> int:

@@ -19,6 +19,8 @@ CYCLES_AN_INSTRUCTION = {
     "cortex-m7": (0.8, 1.3),
     # A vector instruction takes 2 cycles, of which 1 can overlap its neighbour's. A gather takes more.
     "cortex-m55": (1.2, 2.2),
+    # Its instructions are those of an M0+, which needs up to twice as many as a core with more registers.
+    "xtensa-lx7": (0.6, 2.0),
 }
 
 

@@ -37,17 +37,18 @@ class Checked:
 
 def check_project(project: Project, budgets: Sequence[Budget]) -> Checked:
     """Goes as far as the installed tools allow. Each verdict says how far that was."""
-    runtimes = [budget.runtime for budget in budgets]
-    linkable = [runtime for runtime in runtimes if not _missing_to_link(runtime)]
+    board, runtimes = project.description.board, [budget.runtime for budget in budgets]
+    linkable = [runtime for runtime in runtimes if board.core.machine and not _missing_to_link(runtime)]
     with open_workshop(project.files) as workshop:
         if linkable:
-            workshop.build_for_core(project.description.board.core, linkable, with_demo=True)
+            workshop.build_for_core(board.core, linkable, board.has_demo)
         with ThreadPoolExecutor() as pool:
             checks = pool.map(
                 lambda each: check_runtime(workshop, each, project.expected[each.runtime]), budgets
             )
             verdicts = dict(zip(runtimes, checks, strict=True))
-        good = (workshop.demo_binaries(runtime) for runtime in linkable if not verdicts[runtime].failed)
+        with_demo = linkable if board.has_demo else []
+        good = (workshop.demo_binaries(runtime) for runtime in with_demo if not verdicts[runtime].failed)
         return Checked(verdicts, {name: content for files in good for name, content in files.items()})
 
 
@@ -57,7 +58,8 @@ def _missing_to_link(runtime: Runtime) -> str | None:
 
 def check_runtime(workshop: Workshop, budget: Budget, expected: Expected) -> Verdict:
     """The workshop has already built what the installed tools can."""
-    size = None if _missing_to_link(budget.runtime) else workshop.library_size(budget.runtime)
+    is_linked = budget.board.core.machine and not _missing_to_link(budget.runtime)
+    size = workshop.library_size(budget.runtime) if is_linked else None
     try:
         if size:
             _require_none(_oversize(budget, size))
@@ -89,9 +91,11 @@ def _check_on_emulator(workshop: Workshop, budget: Budget, expected: Expected) -
 
 def _check_without_emulator(workshop: Workshop, budget: Budget, expected: Expected, linked: bool) -> Verdict:
     sentences = ["Linked, but not emulated." if linked else "Not linked.", missing([*cross_tools(), QEMU])]
-    if budget.runtime == "tflm":
+    if not budget.board.core.machine:
+        sentences = [f"Not linked: tinyseg has no compiler for the {budget.board.core.name}."]
+    elif budget.runtime == "tflm":
         sentences.append(missing_tflm())
-    elif HOST_COMPILER.is_installed and _has_oracle(budget):
+    if budget.runtime == "native" and HOST_COMPILER.is_installed and _has_oracle(budget):
         _exercise((str(workshop.build_for_host()),), budget, expected)
         sentences.append("Built with the host's compiler, its bytes equal the oracle's.")
     return Verdict(" ".join(filter(None, sentences)))
