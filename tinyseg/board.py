@@ -85,6 +85,8 @@ class Bank(Region):
     """The application must turn on its clock before it touches the bank."""
     external: bool = False
     """It is outside the chip, and the application must set up its controller."""
+    section: str | None = Field(default=None, pattern=r"^[A-Za-z_.][A-Za-z0-9_.]{0,63}$")
+    """The section that the vendor's linker script puts here, if ordinary variables go elsewhere."""
 
 
 class ChipId(_Table):

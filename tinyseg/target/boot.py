@@ -5,11 +5,12 @@ from __future__ import annotations
 import os
 import random
 import select
+import signal
 import subprocess
 import time
 import tty
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -86,8 +87,8 @@ def _in_renode(board: Board, loads: Mapping[int, Path], folder: Path, stack: Exi
     (folder / "board.repl").write_text(render("project/emulator.repl.j2", board=board, memories=memories))
     script = render("project/emulator.resc.j2", board=board, loads=loads, folder=folder)
     (folder / "board.resc").write_text(script, encoding="utf-8")
-    options = ("--disable-gui", "--console", "--plain", "--config", "config")
-    process = stack.enter_context(_running([RENODE.program, *options, "board.resc"], folder))
+    command = [RENODE.program, "--disable-gui", "--console", "--plain", "board.resc"]
+    process = stack.enter_context(_running(command, folder))
     deadline = time.monotonic() + _START_SECONDS
     while not console.exists():
         log = (folder / "log").read_text(errors="replace")
@@ -117,13 +118,23 @@ def _in_qemu(board: Board, loads: Mapping[int, Path], folder: Path, stack: ExitS
 
 @contextmanager
 def _running(command: Sequence[str], folder: Path, *keep_open: int) -> Iterator[subprocess.Popen[bytes]]:
+    """All that it writes stays in the folder. The whole group is ended, as Renode starts through a script."""
     with (
         (folder / "log").open("wb") as log,
         subprocess.Popen(
-            command, bufsize=0, cwd=folder, stdin=subprocess.PIPE, stdout=log, stderr=log, pass_fds=keep_open
+            command,
+            bufsize=0,
+            cwd=folder,
+            env={**os.environ, "TMPDIR": str(folder), "XDG_CONFIG_HOME": str(folder)},
+            stdin=subprocess.PIPE,
+            stdout=log,
+            stderr=log,
+            pass_fds=keep_open,
+            process_group=0,
         ) as process,
     ):
         try:
             yield process
         finally:
-            process.kill()
+            with suppress(ProcessLookupError):
+                os.killpg(process.pid, signal.SIGKILL)

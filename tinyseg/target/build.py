@@ -52,8 +52,9 @@ class Workshop:
         library, program = self.folder / "project/native", self.folder / "host_harness"
         harness = (self.folder / "selftest" / name for name in ("harness.c", "host.c"))
         sources = [*sorted(library.rglob("*.c")), *harness]
+        includes = ("-I", library, "-I", library.with_name("app"))
         commands = [
-            [*compiler, "-I", library, "-MMD", "-c", source, "-o", f"{source}.o"]
+            [*compiler, *includes, "-MMD", "-c", source, "-o", f"{source}.o"]
             for source in sources
             if not _is_compiled(source, self.folder)
         ]
