@@ -1,4 +1,4 @@
-"""Fixtures for all tests. Mark a test with a key of `_NEEDS` if it needs those programs."""
+"""Fixtures for all tests. A test names the programs that it needs: `emulator`, `renode` or `needs("clang")`."""
 
 import os
 import sys
@@ -9,18 +9,24 @@ from graphs import small_unet
 
 from tinyseg.cli import main
 from tinyseg.graph.tflite import serialize_tflite
-from tinyseg.target.tools import QEMU, RENODE, cross_tools, missing
+from tinyseg.target.tools import QEMU, RENODE, Tool, cross_tools, missing
 
 _NEEDS = {"emulator": (*cross_tools(), QEMU), "renode": (*cross_tools(), RENODE)}
 
 
 def pytest_configure(config):
+    config.addinivalue_line("markers", "needs(*programs): needs these programs")
     for marker, tools in _NEEDS.items():
         config.addinivalue_line("markers", f"{marker}: needs {', '.join(tool.program for tool in tools)}")
 
 
 def pytest_runtest_setup(item):
-    needed = (tool for marker, tools in _NEEDS.items() if item.get_closest_marker(marker) for tool in tools)
+    needed = [tool for marker, tools in _NEEDS.items() if item.get_closest_marker(marker) for tool in tools]
+    needed += [
+        Tool(name, name, "see scripts/setup.sh for")
+        for marker in item.iter_markers("needs")
+        for name in marker.args
+    ]
     if advice := missing(dict.fromkeys(needed)):
         (pytest.fail if os.environ.get("TINYSEG_REQUIRE_TOOLS") else pytest.skip)(advice)
 
