@@ -21,7 +21,7 @@ from tinyseg.quantize.channels import LINEAR_BY_CHANNEL, STUCK, passed_inputs, t
 from tinyseg.quantize.probe import channel_extremes, float_module, probe, usual_peak
 from tinyseg.quantize.sensitivity import Sensitivity
 
-_LEAST_PERCENT = 30
+_LEAST_PERCENT = 15
 _MOST_NOISE_LEFT = 0.25
 _CHANNEL_MULTIPLE = 2
 _BY_CHANNEL = {*LINEAR_BY_CHANNEL, "DEPTHWISE_CONV_2D", "HARD_SWISH", "LOGISTIC", "MUL", "TANH"}
