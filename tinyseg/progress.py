@@ -15,10 +15,10 @@ from tinyseg.data.scores import Scores
 
 _SECONDS_BETWEEN_LINES = 10
 
-_IS_FIRST_PROCESS = os.environ.get("RANK", "0") == "0"
+IS_FIRST_PROCESS = os.environ.get("RANK", "0") == "0"
 """torchrun numbers its processes, and they would all say the same."""
 
-_console = Console(stderr=True, highlight=False, markup=False, soft_wrap=True, quiet=not _IS_FIRST_PROCESS)
+_console = Console(stderr=True, highlight=False, markup=False, soft_wrap=True, quiet=not IS_FIRST_PROCESS)
 
 
 @dataclass(frozen=True)

@@ -11,11 +11,12 @@ import hashlib
 import json
 import math
 from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 from importlib.util import find_spec
 from pathlib import Path
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from pydantic import BaseModel, TypeAdapter
 
@@ -24,9 +25,10 @@ from tinyseg.data import Dataset
 from tinyseg.data.cache import file_digest
 from tinyseg.data.scores import Scores
 from tinyseg.errors import TinysegError
+from tinyseg.exclusive import exclusive
 from tinyseg.files import write_atomically
 from tinyseg.goal import Target
-from tinyseg.progress import show_note, show_result
+from tinyseg.progress import IS_FIRST_PROCESS, show_note, show_result
 from tinyseg.recipe import Recipe
 from tinyseg.recipe.design import Design
 from tinyseg.recipe.model import Architecture, Network
@@ -87,7 +89,7 @@ def cache_folder(recipe: Recipe, name: str, depends_on: Sequence[object]) -> Pat
     folder = recipe.work_folder / f"{name}-{key[:12]}"
     folder.mkdir(parents=True, exist_ok=True)
     if not (ignore := recipe.work_folder / ".gitignore").exists():
-        ignore.write_text("*\n")
+        write_atomically(ignore, b"*\n")
     return folder
 
 
@@ -103,6 +105,13 @@ def _score(stage: Stage) -> float:
     return stage.scores.score
 
 
+_STEERING: dict[str, Any] = {
+    **dict.fromkeys(("format", "name", "part", "core_name", "clock_mhz", "port", "flash"), True),
+    "banks": {"__all__": {"origin", "size", "name"}},
+}
+"""The facts of a board that name a stage. Others, such as its console, may change and retrain nothing."""
+
+
 def _describe(target: Target) -> list[object]:
     """Beyond the first three, an option counts only where it is set, so a new one keeps stored stages."""
     options = {
@@ -111,7 +120,7 @@ def _describe(target: Target) -> list[object]:
         if name in ("output", "goal", "ram_limit") or (value and name != "flash_limit")
     }
     return [
-        target.board,
+        target.board.model_dump(mode="json", include=_STEERING),
         target.runtimes,
         options,
         target.flash_limit,
@@ -246,12 +255,20 @@ class Run:
         """The stage that makes the file `name`. Its record is written last, and so marks it as finished."""
         file = cache_folder(self.recipe, Path(name).stem, depends_on) / name
         record = file.with_name("stage.json")
-        kept = file.exists() and record.exists()
-        if not kept:
-            write_atomically(record, TypeAdapter(Stage).dump_json(replace(make(file), file=Path(name))))
+        with _turn(file):
+            kept = file.exists() and record.exists()
+            if not kept:
+                write_atomically(record, TypeAdapter(Stage).dump_json(replace(make(file), file=Path(name))))
         stage = replace(_read(record, Stage), file=file)
         show_result(stage.name, stage.scores, stage.parameters, kept)
         return stage
+
+
+def _turn(file: Path) -> AbstractContextManager[None]:
+    """Another run that wants the same stage waits, and finds it done. torchrun's processes are one run."""
+    if not IS_FIRST_PROCESS:
+        return nullcontext()
+    return exclusive(file.parent, lambda: show_note(file.stem, "waiting for another run in this folder"))
 
 
 def _read(file: Path, kind: type[_Record]) -> _Record:

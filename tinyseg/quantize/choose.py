@@ -9,6 +9,7 @@ import numpy as np
 from tinyseg.data.images import IGNORE
 
 _GRID = 4
+_IMAGES_AT_ONCE = 256
 
 
 def choose_calibration(images: np.ndarray, masks: Sequence[np.ndarray] | None, count: int) -> np.ndarray:
@@ -18,10 +19,11 @@ def choose_calibration(images: np.ndarray, masks: Sequence[np.ndarray] | None, c
     target of each class. Then come, in turn, the image least like those chosen and one at random, which
     keeps the choice typical.
     """
-    pixels = images[:, :: max(images.shape[1] // 32, 1), :: max(images.shape[2] // 32, 1)].astype(np.float32)
-    traits = [pixels.mean((1, 2, 3)), pixels.std((1, 2, 3)), *([] if masks is None else _class_areas(masks))]
+    batches = (images[start : start + _IMAGES_AT_ONCE] for start in range(0, len(images), _IMAGES_AT_ONCE))
+    means, deviations, looks = map(np.concatenate, zip(*map(_describe, batches), strict=True))
+    traits = [means, deviations, *([] if masks is None else _class_areas(masks))]
     ends = [int(pick(trait)) for trait in traits for pick in (np.nanargmin, np.nanargmax)]
-    chosen, looks = list(dict.fromkeys(ends))[: -(-count // 2)], _thumbnails(pixels)
+    chosen = list(dict.fromkeys(ends))[: -(-count // 2)]
     distances = np.min([np.square(looks - looks[index]).sum(1) for index in chosen], axis=0)
     shuffled = iter(np.random.default_rng(0).permutation(len(images)).tolist())
     while len(chosen) < min(count, len(images)):
@@ -30,6 +32,11 @@ def choose_calibration(images: np.ndarray, masks: Sequence[np.ndarray] | None, c
         chosen.append(index)
         distances = np.minimum(distances, np.square(looks - looks[index]).sum(1))
     return np.array(chosen)
+
+
+def _describe(images: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    pixels = images[:, :: max(images.shape[1] // 32, 1), :: max(images.shape[2] // 32, 1)].astype(np.float32)
+    return pixels.mean((1, 2, 3)), pixels.std((1, 2, 3)), _thumbnails(pixels)
 
 
 def _class_areas(masks: Sequence[np.ndarray]) -> np.ndarray:
