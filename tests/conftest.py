@@ -1,4 +1,4 @@
-"""Fixtures for all tests. A test names the programs that it needs: `emulator`, `renode` or `needs("clang")`."""
+"""Fixtures for all tests. Markers name the programs that a test needs: `emulator`, `renode`, `needs(...)`."""
 
 import os
 import sys
