@@ -10,6 +10,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from graphs import GraphBuilder, small_unet, spanning
+from markdown_it import MarkdownIt
 from PIL import Image
 
 from tinyseg import report_model
@@ -183,7 +184,7 @@ def test_names_stay_text(cli, unet, board_file):
     page = Path("build", board.stem, "report.html").read_text()
     assert "&lt;script&gt;" in page and "<script>" not in page and "<b>" not in page
     markdown = cli("report", "<b>.tflite", "--board", board, "--format", "markdown").out
-    assert r"\<script\>\|" in markdown and "<script>" not in markdown
+    assert "<script>" not in MarkdownIt("js-default", {"html": True}).render(markdown)
 
 
 @pytest.mark.parametrize("text", [HOSTILE_NAME, "*/*/", "**//", "???/", "*\\\n/", "\x00\u202e"])

@@ -256,7 +256,7 @@ def test_phantoms_leave_nothing_to_commit(cli, stages):
     ("key", "figure", "statuses"),
     [
         ("flash_limit", lambda native: native["flash_bytes"], (1, 0, 0)),
-        ("instruction_limit", lambda native: native["instructions_estimate"], (1, 2, 0)),
+        ("instruction_limit", lambda native: native["instructions_estimate"], (1, 1, 0)),
         ("millisecond_limit", lambda native: native["milliseconds_modelled"][1], (1, 0, 0)),
     ],
 )

@@ -10,10 +10,12 @@ from tinyseg.goal import Target
 from tinyseg.graph import Graph
 from tinyseg.graph.ops import count_macs
 from tinyseg.graph.pixels import PixelTable, pixel_table
+from tinyseg.plan import tflm_costs
 from tinyseg.plan.budget import Budget, Options, Runtime, make_budget
 from tinyseg.plan.timing import instructions_within
-from tinyseg.report.limits import ESTIMATE_ERROR
 
+ESTIMATE_ERRORS = {"native": 0.03, "tflm": tflm_costs.ESTIMATE_ERROR}
+"""How far the emulator's count may lie from the planner's estimate."""
 _MARGIN = 0.95
 """Of a limit on time, which leaves the rest for the estimate's error and for what quantising adds."""
 
@@ -45,17 +47,15 @@ def plan(graph: Graph, target: Target, runtime: Runtime | None = None) -> Budget
     return make_budget(graph, table, target.board, runtime or target.runtimes[0], target.options)
 
 
-def plan_runtimes(graph: Graph, table: PixelTable | None, target: Target) -> tuple[Budget, ...]:
+def plan_runtime(graph: Graph, table: PixelTable | None, target: Target, runtime: Runtime) -> Budget:
     """A limit on time comes before the goal: native gives up saving RAM to keep it."""
-    limit = instruction_limit(target)
-
-    def plan_one(runtime: Runtime) -> Budget:
-        budget = make_budget(graph, table, target.board, runtime, target.options)
-        if limit and (budget.footprint.instructions_estimate or 0) * (1 + ESTIMATE_ERROR) > limit:
-            return make_budget(graph, table, target.board, runtime, replace(target.options, goal="speed"))
-        return budget
-
-    return tuple(map(plan_one, target.runtimes))
+    limit, budget = (
+        instruction_limit(target),
+        make_budget(graph, table, target.board, runtime, target.options),
+    )
+    if limit and (budget.footprint.instructions_estimate or 0) * (1 + ESTIMATE_ERRORS[runtime]) > limit:
+        return make_budget(graph, table, target.board, runtime, replace(target.options, goal="speed"))
+    return budget
 
 
 def fits_memory(budget: Budget, target: Target) -> bool:

@@ -22,6 +22,8 @@ class Target:
     instruction_limit: int | None = None
     millisecond_limit: float | None = None
     """On the slow end of the modelled range."""
+    growth_limit: str | None = None
+    """Over a baseline: a share such as "5%", or bytes such as "2048B"."""
 
 
 def choose_target(firmware: Firmware, board: Path | str | None = None) -> Target:
@@ -38,4 +40,4 @@ def choose_target(firmware: Firmware, board: Path | str | None = None) -> Target
         }
     )
     limits = firmware.flash_limit, firmware.instruction_limit, firmware.millisecond_limit
-    return Target(load_board(board), runtimes, options, *limits)
+    return Target(load_board(board), runtimes, options, *limits, firmware.growth_limit)

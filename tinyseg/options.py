@@ -42,11 +42,18 @@ class FirmwareOptions(TypedDict, total=False):
         int | str | None, Flag("The most instructions for one inference, as in 15M.", "COUNT")
     ]
     millisecond_limit: Annotated[float | None, Flag("The longest modelled time for one inference.", "MS")]
+    baseline: Annotated[
+        Path | str | None, Flag("An earlier report.json: shows what has changed.", "OLD.json")
+    ]
+    growth_limit: Annotated[
+        str | None, Flag("The most growth over the baseline, as in 5%, or 2K of RAM and flash.", "GROWTH")
+    ]
 
 
 class PlanOptions(FirmwareOptions, total=False):
-    """With those that say how to read a given model."""
+    """With the camera, and those that say how to read a given model."""
 
+    camera: Annotated[str | None, CAMERA]
     pixels: Annotated[str | None, PIXELS]
     size: Annotated[
         str | tuple[int, int] | None, Flag("The input's size, where the model leaves it open.", "HxW")

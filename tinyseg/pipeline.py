@@ -5,13 +5,15 @@ What only `convert` or training needs is imported where it is used, so that `rep
 
 from __future__ import annotations
 
+import tempfile
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Unpack
 
 from tinyseg.adopt import UserModel, adopt, sketch
-from tinyseg.costs import plan_runtimes
-from tinyseg.goal import Target, choose_target
+from tinyseg.board import list_boards
+from tinyseg.costs import plan_runtime
 from tinyseg.graph import Graph
 from tinyseg.graph.load import load_int8
 from tinyseg.graph.pixels import PixelTable, costliest_table, pixel_table, stated_range
@@ -24,10 +26,9 @@ from tinyseg.models import (  # noqa: F401
     sweep_pruning,
     train_model,
 )
-from tinyseg.options import FirmwareOptions, PlanOptions
-from tinyseg.recipe import Recipe
-from tinyseg.recipe.finding import recipe_for_model
+from tinyseg.options import PlanOptions
 from tinyseg.report.summary import Report
+from tinyseg.request import Request, make_request
 
 if TYPE_CHECKING:
     from torch import nn
@@ -43,12 +44,24 @@ def report_model(
     **options: Unpack[PlanOptions],
 ) -> Report:
     """Plan a model as `convert_model` would, and compile nothing. See `Report.require_pass`."""
-    _, target = _settle(recipe, True, board, options)
-    given = _user_model(model, options)
-    graph, pixels, origin = sketch(given, options.get("pixels"))
+    return report_boards(model, [board], recipe=recipe, **options)[0]
+
+
+def report_boards(
+    model: Path | str | nn.Module,
+    boards: Sequence[Path | str | None] = (),
+    *,
+    recipe: Path | str | None = None,
+    **options: Unpack[PlanOptions],
+) -> tuple[Report, ...]:
+    """What `report_model` gives for each of these boards, or else for each of ours."""
+    names = boards or [board.name for board in list_boards()]
+    requests = [make_request(model, name, recipe, options) for name in names]
+    assert requests[0].model
+    graph, pixels, origin = sketch(requests[0].model, requests[0].pixels)
     is_known = pixels is not None or stated_range(graph.input)
     table = pixel_table(graph.input, pixels) if is_known else costliest_table(graph.input)
-    return replace(_plan(given.name, graph, table, target), origin=origin)
+    return tuple(replace(_plan(request, graph, table), origin=origin) for request in requests)
 
 
 def convert_model(
@@ -59,78 +72,108 @@ def convert_model(
     data: Path | str | None = None,
     out: Path | str | None = None,
     build: bool = True,
+    check: bool = False,
     **options: Unpack[PlanOptions],
 ) -> Report:
     """Write the firmware project for a model of any kind, or for the one that the recipe trains.
 
     A runtime that is over budget or fails its self-test shows in the report: see `Report.require_pass`.
+    With `check`, it trains and writes nothing, and raises `GateError` if the project's sources are stale.
     """
     from tinyseg.delivery import check_directory, deliver
 
-    settled, target = _settle(recipe, model is not None, board, options)
-    directory = Path(out) if out else Path("build", target.board.name)
-    folder, pixels = Path(data) if data else None, options.get("pixels")
-    if model is None:
-        check_directory(directory)
-        shipment = _from_recipe(settled, folder, target, pixels)
-    else:
-        shipment = _from_model(_user_model(model, options), settled, folder, target, pixels)
-    return deliver(shipment, directory, build)
+    request = make_request(model, board, recipe, options)
+    directory = Path(out) if out else Path("build", request.target.board.name)
+    folder = Path(data) if data else None
+    if check:
+        return _check(request, folder, directory)
+    if request.model:
+        return deliver(*_import_and_quantise(request, request.model, folder), directory, build)
+    check_directory(directory)
+    return deliver(*_train(request, folder), directory, build)
 
 
-def _from_recipe(recipe: Recipe, data: Path | None, target: Target, pixels: str | None) -> Shipment:
+def _train(request: Request, data: Path | None) -> tuple[Shipment, Report]:
     """Fit, teach, distil, prune, calibrate and QAT: whichever are not yet done."""
     from tinyseg.delivery import Shipment
+    from tinyseg.provenance import recipe_inputs
+    from tinyseg.report.gallery import make_gallery
+    from tinyseg.source import open_source
     from tinyseg.training import train
 
+    recipe, target, pixels = request.recipe, request.target, request.pixels
     trained = train(recipe, data, target)
-    graph = load_int8(trained.model)
-    report = replace(
-        _plan(trained.model.name, graph, pixel_table(graph.input, pixels), target),
+    dataset, inputs = open_source(recipe, data, to_train=True).dataset, recipe_inputs(recipe, target, data)
+    shipment = Shipment(trained.model.read_bytes(), inputs, pixels, trained.sample, dataset.class_names)
+    report = _plan_shipment(request, shipment)
+    return shipment, replace(
+        report,
         stages=trained.stages,
         sensitivity=trained.sensitivity,
         evaluation=trained.evaluation,
         picture=trained.picture.read_bytes(),
+        gallery=make_gallery(report.graph, pixels, dataset),
     )
-    return Shipment(report, trained.model.read_bytes(), pixels, trained.sample)
 
 
-def _from_model(
-    model: UserModel, recipe: Recipe, data: Path | None, target: Target, pixels: str | None
-) -> Shipment:
-    """Import it, and quantise it unless it is int8."""
+def _import_and_quantise(request: Request, model: UserModel, data: Path | None) -> tuple[Shipment, Report]:
     from tinyseg.delivery import Shipment
+    from tinyseg.provenance import model_inputs
+    from tinyseg.report.gallery import make_gallery
     from tinyseg.source import open_source_samples
 
     def fits(graph: Graph) -> bool:
-        report = _plan(model.name, graph, pixel_table(graph.input, None), target)
+        report = _plan(request, graph, pixel_table(graph.input, None))
         return report.fits and all(check.passed is not False for check in report.checks)
 
+    recipe = request.recipe
     samples = open_source_samples(recipe, data) if data else None
-    adopted = adopt(model, recipe, samples, pixels, fits, target.options.output == "mask")
-    graph, evaluation = adopted.graph, adopted.evaluation
-    report = _plan(model.name, graph, pixel_table(graph.input, adopted.pixels), target)
+    dataset = samples.dataset if samples else None
+    adopted = adopt(model, recipe, samples, request.pixels, fits, request.target.options.output == "mask")
+    shipment = Shipment(
+        adopted.content,
+        model_inputs(model, recipe, request.pixels, samples),
+        adopted.pixels,
+        samples.test_image(*adopted.graph.input.hwc) if samples else None,
+        dataset.class_names if dataset else (),
+    )
+    report, evaluation = _plan_shipment(request, shipment), adopted.evaluation
     if recipe.gates.any_set and not adopted.sensitivity:
         evaluation = judge_on_data(Path(str(model.source)), recipe, data, "test", adopted.pixels)
-    report = replace(report, origin=adopted.origin, sensitivity=adopted.sensitivity, evaluation=evaluation)
-    sample = samples.test_image(*graph.input.hwc) if samples else None
-    return Shipment(report, adopted.content, adopted.pixels, sample)
+    return shipment, replace(
+        report,
+        origin=adopted.origin,
+        sensitivity=adopted.sensitivity,
+        evaluation=evaluation,
+        gallery=make_gallery(adopted.graph, adopted.pixels, dataset),
+    )
 
 
-def _plan(name: str, graph: Graph, table: PixelTable | None, target: Target) -> Report:
-    return Report(name, plan_runtimes(graph, table, target), target=target)
+def _check(request: Request, data: Path | None, directory: Path) -> Report:
+    from tinyseg.provenance import model_inputs, recipe_inputs
+    from tinyseg.source import open_source_samples
+    from tinyseg.staleness import committed_shipment, require_current
+
+    if request.model:
+        samples = open_source_samples(request.recipe, data, cached=False) if data else None
+        inputs = model_inputs(request.model, request.recipe, request.pixels, samples)
+    else:
+        inputs = recipe_inputs(request.recipe, request.target, data, cached=False)
+    shipment = committed_shipment(directory, inputs)
+    shipment = shipment if request.model else replace(shipment, pixels=request.pixels)
+    report = replace(_plan_shipment(request, shipment), directory=directory)
+    require_current(shipment, report, directory)
+    return report
 
 
-def _settle(
-    recipe: Path | str | None, has_model: bool, board: Path | str | None, options: PlanOptions
-) -> tuple[Recipe, Target]:
-    """The recipe, with the options in the place of its keys, and the target that follows from it."""
-    if unknown := options.keys() - PlanOptions.__optional_keys__:
-        raise TypeError(f"unexpected keyword argument {min(unknown)!r}")
-    loaded = recipe_for_model(recipe, has_model)
-    firmware = loaded.firmware.overruled({key: options.get(key) for key in FirmwareOptions.__annotations__})
-    return loaded.model_copy(update={"firmware": firmware}), choose_target(firmware, board)
+def _plan_shipment(request: Request, shipment: Shipment) -> Report:
+    """From the bytes that ship, so that `report` and `--check` make the same plan from that file."""
+    with tempfile.TemporaryDirectory() as folder:
+        (path := Path(folder, "model.tflite")).write_bytes(shipment.content)
+        graph = load_int8(path)
+    return _plan(request, graph, pixel_table(graph.input, shipment.pixels))
 
 
-def _user_model(model: Path | str | nn.Module, options: PlanOptions) -> UserModel:
-    return UserModel(model, options.get("size"), options.get("model_output"), options.get("weights"))
+def _plan(request: Request, graph: Graph, table: PixelTable | None) -> Report:
+    budgets = tuple(plan_runtime(graph, table, request.target, each) for each in request.target.runtimes)
+    return Report(request.name, budgets, request.target, baseline=request.baseline)

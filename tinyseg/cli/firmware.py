@@ -23,6 +23,9 @@ def convert(
     ] = None,
     out: Annotated[Path | None, Option("-o", "--out", metavar="DIR", help="Default: build/<board>.")] = None,
     no_build: Annotated[bool, Option("--no-build", help="Write the project, and compile nothing.")] = False,
+    check: Annotated[
+        bool, Option("--check", help="Train and write nothing, and exit 1 if the folder's sources are stale.")
+    ] = False,
     **options: Unpack[PlanOptions],
 ) -> None:
     """Write, link and self-test the firmware for a board."""
@@ -30,13 +33,16 @@ def convert(
     from tinyseg.report.terminal import show_picture
 
     result = tinyseg.convert_model(
-        model, board, recipe=recipe, data=data, out=out, build=not no_build, **options
+        model, board, recipe=recipe, data=data, out=out, build=not no_build, check=check, **options
     )
+    if check:
+        print(f"The sources in {result.directory} are up to date.")
+        return result.require_pass()
     if result.picture and result.directory:
         print(f"\nImage, truth and mask: {result.directory / PICTURE_FILE}\n")
         show_picture(result.picture)
     print(tinyseg.format_report(result))
-    emitted = " and ".join(budget.runtime for budget in result.budgets if budget.fits)
+    emitted = " and ".join(budget.runtime for budget in result.fitting)
     written = f"the {emitted} firmware" if emitted else "only the model and the report"
     print(f"Wrote {written} to {result.directory}.")
     result.require_pass()

@@ -2,18 +2,18 @@
 
 from __future__ import annotations
 
-import base64
 import json
-import re
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Literal
 
-from tinyseg.emit.render import printable, render
+from tinyseg.emit.render import printable
 from tinyseg.plan.budget import require_choice
-from tinyseg.report.scores import evaluation_tables, gates_table, sensitivity_table, stages_table
+from tinyseg.report.markdown import as_markdown
+from tinyseg.report.page import as_html
+from tinyseg.report.scores import evaluation_tables, gates_table, stages_table
 from tinyseg.report.summary import Report
 from tinyseg.report.table import Table
-from tinyseg.report.tables import headline, layers_table, overview_tables
+from tinyseg.report.tables import detail_tables, headline, memory_table, notes, score_tables, summary_tables
 from tinyseg.report.units import shortened
 
 if TYPE_CHECKING:
@@ -23,7 +23,6 @@ if TYPE_CHECKING:
 Format = Literal["text", "json", "markdown", "html"]
 
 _LAYERS_IN_TEXT = 6
-_MARKDOWN_SYNTAX = re.compile(r"[\\`*\[\]<>|&~$@#!]|(?<![^\W_])_|_(?![^\W_])")
 
 
 def format_report(report: Report, form: Format = "text") -> str:
@@ -45,24 +44,15 @@ def evaluation_as_text(evaluation: Evaluation, stages: Sequence[Stage] = ()) -> 
     return "\n\n".join(map(text_table, tables)) + "\n"
 
 
-def _notes(report: Report) -> list[str]:
-    verdicts = (f"{name}: {verdict.note}" for name, verdict in report.verdicts.items() if not verdict.failed)
-    return [*(report.origin.notes if report.origin else ()), *verdicts]
-
-
-def _sensitivity(report: Report, most: int | None = None) -> list[Table]:
-    return [sensitivity_table(report.sensitivity, most)] if report.sensitivity else []
-
-
-def _details(report: Report) -> list[Table]:
-    return [*(layers_table(report, budget) for budget in report.budgets), *_sensitivity(report)]
-
-
 def _as_text(report: Report) -> str:
     """The totals come last, where a terminal leaves them in view."""
-    tables = [layers_table(report, report.budgets[0], _LAYERS_IN_TEXT)]
-    tables += [*_sensitivity(report, _LAYERS_IN_TEXT), *overview_tables(report)]
-    paragraphs = [headline(report), *map(text_table, tables), "\n".join(_notes(report))]
+    tables = [
+        *detail_tables(report, _LAYERS_IN_TEXT, report.budgets[:1]),
+        *score_tables(report),
+        *map(memory_table, report.budgets),
+        *summary_tables(report),
+    ]
+    paragraphs = [headline(report), *map(text_table, tables), "\n".join(map(printable, notes(report)))]
     return "\n\n".join(filter(None, paragraphs)) + "\n"
 
 
@@ -70,44 +60,9 @@ def _as_json(report: Report) -> str:
     return json.dumps(report.as_dict(), indent=2) + "\n"
 
 
-def _as_markdown(report: Report) -> str:
-    paragraphs = [f"### {_markdown(headline(report))}"]
-    paragraphs += (f"> {_markdown(' '.join(problem.split()))}" for problem in report.problems)
-    for table in overview_tables(report):
-        paragraphs += [f"**{table.title}**", _markdown_table(table)]
-    paragraphs += map(_markdown, _notes(report))
-    for table in _details(report):
-        paragraphs += [f"<details><summary>{table.title}</summary>", _markdown_table(table), "</details>"]
-    return "\n\n".join(paragraphs) + "\n"
-
-
-def _markdown(text: str) -> str:
-    return _MARKDOWN_SYNTAX.sub(r"\\\g<0>", printable(text))
-
-
-def _markdown_table(table: Table) -> str:
-    def line(cells: Iterable[str]) -> str:
-        return f"| {' | '.join(cells)} |"
-
-    rule = line("--:" if side == ">" else ":--" for side in table.alignment)
-    return "\n".join([line(table.header), rule, *(line(map(_markdown, row)) for row in table.rows)])
-
-
-def _as_html(report: Report) -> str:
-    return render(
-        "report.html.j2",
-        headline=headline(report),
-        problems=report.problems,
-        notes=_notes(report),
-        overview=list(overview_tables(report)),
-        picture=base64.b64encode(report.picture).decode() if report.picture else None,
-        layers=_details(report),
-    )
-
-
 _FORMATS: dict[str, Callable[[Report], str]] = {
     "text": _as_text,
     "json": _as_json,
-    "markdown": _as_markdown,
-    "html": _as_html,
+    "markdown": as_markdown,
+    "html": as_html,
 }

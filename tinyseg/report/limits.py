@@ -1,18 +1,20 @@
-"""Holding each runtime to the recipe's limits on flash, instructions and time."""
+"""Holding each runtime to the limits on flash, instructions, time and growth."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator
 
 from tinyseg.checks import Check
+from tinyseg.costs import ESTIMATE_ERRORS
+from tinyseg.emit.render import printable
 from tinyseg.goal import Target
 from tinyseg.plan.budget import Budget
 from tinyseg.plan.timing import milliseconds
-from tinyseg.report.units import amount, size
+from tinyseg.report.baseline import Comparison
+from tinyseg.report.units import FIGURE_NAMES, amount, signed, size
 from tinyseg.target.verdict import Verdict
 
-ESTIMATE_ERROR = 0.03
-"""How far the emulator's count may lie from the planner's estimate."""
+_GROWING = ("ram_bytes", "flash_bytes", "instructions_estimate")
 
 
 def instruction_range(budget: Budget, verdict: Verdict) -> tuple[int, int] | None:
@@ -21,7 +23,8 @@ def instruction_range(budget: Budget, verdict: Verdict) -> tuple[int, int] | Non
         return verdict.instructions, verdict.instructions
     if (estimate := budget.footprint.instructions_estimate) is None:
         return None
-    return round(estimate * (1 - ESTIMATE_ERROR)), round(estimate * (1 + ESTIMATE_ERROR))
+    error = ESTIMATE_ERRORS[budget.runtime]
+    return round(estimate * (1 - error)), round(estimate * (1 + error))
 
 
 def time_range(budget: Budget, verdict: Verdict) -> tuple[float, float] | None:
@@ -40,32 +43,59 @@ def check_limits(target: Target, budget: Budget, verdict: Verdict) -> Iterator[C
     if runtime != target.runtimes[0]:  # Of both runtimes, native is the one whose time counts.
         return
     counts, times = instruction_range(budget, verdict), time_range(budget, verdict)
+    how = (
+        "measured"
+        if verdict.instructions is not None
+        else f"the estimate plus {ESTIMATE_ERRORS[runtime]:.0%}"
+    )
     if (most := target.instruction_limit) is not None:
-        how = "measured" if verdict.instructions is not None else "estimated"
-        taken = counts and f"{' to '.join(dict.fromkeys(map(amount, counts)))} instructions ({how})"
-        yield _check_range("instruction_limit", most, amount(most), runtime, counts, taken)
+        count = counts and (counts[1], f"{amount(counts[1])} instructions ({how})")
+        yield _check_time("instruction_limit", most, amount(most), runtime, count)
     if (longest := target.millisecond_limit) is not None:
-        taken = times and f"{times[0]:,.1f} to {times[1]:,.1f} ms at {budget.board.clock_mhz} MHz (modelled)"
-        slow_ends = counts and (
-            milliseconds(counts[0], budget.board)[1],
-            milliseconds(counts[1], budget.board)[1],
-        )
-        yield _check_range("millisecond_limit", longest, f"{longest:g}", runtime, slow_ends, taken)
+        time = times and (times[1], f"up to {times[1]:,.1f} ms at {budget.board.clock_mhz} MHz (modelled)")
+        yield _check_time("millisecond_limit", longest, f"{longest:g}", runtime, time)
 
 
-def _check_range(
-    gate: str, limit: float, shown: str, runtime: str, values: tuple[float, float] | None, taken: str | None
-) -> Check:
-    """A limit that lies within the estimate's error is neither met nor missed."""
+def _check_time(gate: str, limit: float, shown: str, runtime: str, taken: tuple[float, str] | None) -> Check:
     key = f"firmware.{gate}"
-    if values is None:
+    if taken is None:
         message = (
-            f"`{key}` cannot be evaluated for {runtime}, which has no estimate and was not run in the "
-            "emulator. Give --runtime native, or convert with TFLM_ROOT and TFLM_LIBRARY set."
+            f"`{key}` cannot be evaluated for {runtime}, which has no estimate on this core and was not run "
+            "in the emulator. Drop the limit, or choose another --runtime."
         )
         return Check(key, limit, None, None, message)
-    message = f"{runtime} takes {taken}, and `{key}` is {shown}."
-    if values[0] <= limit < values[1]:
-        message += " The estimate is too close to tell: `tinyseg convert` counts them in the emulator."
-        return Check(key, limit, values[1], None, message)
-    return Check(key, limit, values[1], values[1] <= limit, message)
+    return Check(
+        key, limit, taken[0], taken[0] <= limit, f"{runtime} takes {taken[1]}, and `{key}` is {shown}."
+    )
+
+
+def check_growth(target: Target, comparison: Comparison | None) -> Iterator[Check]:
+    """Estimates are held against estimates, so the cost model's error is on both sides."""
+    if (growth := target.growth_limit) is None:
+        return
+    key, limit, is_share = "firmware.growth_limit", float(growth[:-1]), growth.endswith("%")
+    if not comparison or (why_not := _why_not_comparable(target, comparison)):
+        why_not = why_not if comparison else "there is no baseline. Give --baseline OLD.json"
+        yield Check(key, limit, None, None, f"`{key}` cannot be evaluated: {why_not}.")
+        return
+    for change in comparison.figures:
+        if change.figure not in _GROWING or not (is_share or change.figure.endswith("bytes")):
+            continue
+        name, show = FIGURE_NAMES[change.figure]
+        gain = change.after - change.before
+        value = 100 * gain / max(change.before, 1) if is_share else gain
+        message = (
+            f"{change.runtime}'s {name} went from {show(change.before)} to {show(change.after)} "
+            f"({f'{value:+.2f}%' if is_share else signed(gain, size)}), "
+            f"and `{key}` is {growth if is_share else size(int(limit))}."
+        )
+        yield Check(key, limit, value, value <= limit, message)
+
+
+def _why_not_comparable(target: Target, comparison: Comparison) -> str | None:
+    if comparison.board != target.board.name:
+        return f"the baseline is for another board. Make one for {printable(target.board.name)}"
+    known = {change.runtime for change in comparison.figures}
+    if absent := [runtime for runtime in target.runtimes if runtime not in known]:
+        return f"the baseline has no figures for {absent[0]}. Make it with the same --runtime"
+    return None

@@ -35,7 +35,10 @@ def sensitivity_table(sensitivity: Sequence[tuple[str, float]], most: int | None
         len(worst) < len(sensitivity)
     )
     return make_table(
-        title, ("<layer", ">share of the harm"), ((name, f"{harm:.1f}%") for name, harm in worst)
+        title,
+        ("<layer", ">share of the harm"),
+        ((name, f"{harm:.1f}%") for name, harm in worst),
+        [harm for _, harm in worst],
     )
 
 

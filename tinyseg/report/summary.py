@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import asdict, dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -14,13 +14,16 @@ from tinyseg.goal import Target
 from tinyseg.graph import Graph
 from tinyseg.graph.ops import count_macs
 from tinyseg.plan.budget import Budget, Options, Runtime, Usage
+from tinyseg.plan.tflm import TflmPlan
 from tinyseg.report.advice import explain_misfit
-from tinyseg.report.limits import check_limits, time_range
+from tinyseg.report.baseline import Comparison, Snapshot, compare
+from tinyseg.report.limits import check_growth, check_limits, time_range
 from tinyseg.report.origin import Origin
 from tinyseg.target.verdict import NOT_BUILT, Verdict
 
 if TYPE_CHECKING:
     from tinyseg.gates import Evaluation
+    from tinyseg.report.gallery import Gallery
     from tinyseg.stages import Stage
 
 SCHEMA = 1
@@ -32,9 +35,9 @@ class Report:
     """The name of the model's file."""
     budgets: tuple[Budget, ...]
     """One for each runtime that was asked for."""
+    target: Target
     verdicts: Mapping[Runtime, Verdict] = field(default_factory=dict)
-    target: Target | None = None
-    """For its limits on flash, instructions and time."""
+    baseline: Snapshot | None = None
     stages: tuple[Stage, ...] = ()
     sensitivity: tuple[tuple[str, float], ...] = ()
     evaluation: Evaluation | None = None
@@ -42,6 +45,7 @@ class Report:
     """For a user's model that was quantised, or whose pixels were found by score."""
     picture: bytes | None = None
     """A PNG of images, their truth and the model's masks."""
+    gallery: Gallery | None = None
     directory: Path | None = None
     """Where `convert` wrote the project."""
 
@@ -66,12 +70,21 @@ class Report:
         return all(budget.fits for budget in self.budgets)
 
     @property
+    def fitting(self) -> tuple[Budget, ...]:
+        return tuple(budget for budget in self.budgets if budget.fits)
+
+    @cached_property
+    def comparison(self) -> Comparison | None:
+        return compare(self.baseline, Snapshot.model_validate(self._figures)) if self.baseline else None
+
+    @property
     def checks(self) -> tuple[Check, ...]:
-        """The recipe's gates on scores, then its limits on each runtime."""
-        checks = [check for part in (self.evaluation, self.origin) if part for check in part.checks]
-        for budget in self.budgets:
-            checks += check_limits(self.target, budget, self.verdict(budget)) if self.target else ()
-        return tuple(checks)
+        """The recipe's gates on scores, then the limits on each runtime."""
+        return (
+            *(check for part in (self.evaluation, self.origin) if part for check in part.checks),
+            *(check for budget in self.budgets for check in self._limits(budget)),
+            *check_growth(self.target, self.comparison),
+        )
 
     @property
     def problems(self) -> tuple[str, ...]:
@@ -80,13 +93,23 @@ class Report:
 
     @cached_property
     def _faults(self) -> tuple[str, ...]:
-        """A paragraph for each runtime that does not fit, or failed its self-test."""
-        misfits = (explain_misfit(budget, self.budgets) for budget in self.budgets if not budget.fits)
+        """A paragraph for each runtime that does not fit, is over a limit, or failed its self-test."""
+        misfits = (
+            explain_misfit(budget, self.budgets, self.target)
+            for budget in self.budgets
+            if not budget.fits or any(check.passed is False for check in self._limits(budget))
+        )
         failures = (f"{name}: {verdict.note}" for name, verdict in self.verdicts.items() if verdict.failed)
         return (*misfits, *failures)
 
+    def _limits(self, budget: Budget) -> Iterator[Check]:
+        return check_limits(self.target, budget, self.verdict(budget))
+
     def verdict(self, budget: Budget) -> Verdict:
         return self.verdicts.get(budget.runtime, NOT_BUILT)
+
+    def memories(self, budget: Budget) -> tuple[Usage, ...]:
+        return *budget.banks, budget.flash
 
     def layer_instructions(self, budget: Budget) -> tuple[int | None, ...]:
         return self.verdict(budget).layer_instructions or (None,) * len(budget.footprint.layers)
@@ -97,12 +120,26 @@ class Report:
     def as_dict(self) -> dict[str, Any]:
         """The contents of report.json. See docs/report.md."""
         return {
+            **self._figures,
+            "problems": list(self.problems),
+            "gates": [asdict(check) for check in self.checks],
+            "baseline": asdict(self.comparison) if self.comparison else None,
+        }
+
+    @cached_property
+    def _figures(self) -> dict[str, Any]:
+        """All that needs no baseline."""
+        return {
             "schema": SCHEMA,
             "board": self.board.name,
             "part": self.board.part,
             "core": self.board.core.name,
+            "reserved": {
+                "sdk": self.board.sdk,
+                "flash_bytes": self.board.reserved_flash,
+                "banks": self.board.reserved_ram,
+            },
             "fits": self.fits,
-            "problems": list(self.problems),
             "model": {
                 "name": self.model,
                 "input_shape": list(self.graph.input.shape),
@@ -110,7 +147,6 @@ class Report:
                 "macs": self.macs,
             },
             "options": asdict(self.options),
-            "gates": [asdict(check) for check in self.checks],
             "stages": [
                 {key: value for key, value in asdict(stage).items() if key != "file"} for stage in self.stages
             ],
@@ -135,6 +171,11 @@ class Report:
             "state_bytes": footprint.state_bytes,
             "stack_bytes": footprint.stack_bytes,
             "flash_bytes": footprint.flash_bytes,
+            **(
+                {"flash_is_estimate": not plan.code.is_linked}
+                if isinstance(plan := budget.plan, TflmPlan)
+                else {}
+            ),
             "instructions": verdict.instructions,
             "instructions_estimate": footprint.instructions_estimate,
             "milliseconds_modelled": list(times) if (times := time_range(budget, verdict)) else None,

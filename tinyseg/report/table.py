@@ -15,9 +15,15 @@ class Table:
     alignment: str
     """A < or a > for each column."""
     rows: tuple[tuple[str, ...], ...]
+    shares: tuple[float, ...] = ()
+    """From 0 to 1 for each row, where the HTML page draws bars."""
 
 
-def make_table(title: str, columns: Sequence[str], rows: Iterable[Iterable[str]]) -> Table:
-    """Each column's name comes after its < or >."""
+def make_table(
+    title: str, columns: Sequence[str], rows: Iterable[Iterable[str]], weights: Sequence[float] = ()
+) -> Table:
+    """Each column's name comes after its < or >. `weights` has one number for each row."""
+    heaviest = max(weights, default=0) or 1
+    shares = tuple(weight / heaviest for weight in weights)
     header, alignment = tuple(column[1:] for column in columns), "".join(column[0] for column in columns)
-    return Table(title, header, alignment, tuple(tuple(map(printable, row)) for row in rows))
+    return Table(title, header, alignment, tuple(tuple(map(printable, row)) for row in rows), shares)

@@ -7,11 +7,12 @@ from collections.abc import Iterator, Sequence
 from tinyseg.board import Board
 from tinyseg.emit.render import printable
 from tinyseg.plan.budget import Budget, Usage
+from tinyseg.report.changes import change_tables
 from tinyseg.report.limits import time_range
-from tinyseg.report.scores import evaluation_tables, gates_table, stages_table
+from tinyseg.report.scores import evaluation_tables, gates_table, sensitivity_table, stages_table
 from tinyseg.report.summary import Report
 from tinyseg.report.table import Table, make_table
-from tinyseg.report.units import amount, shape, size, sizes
+from tinyseg.report.units import amount, shape, shortened, size, sizes
 
 
 def headline(report: Report) -> str:
@@ -22,57 +23,116 @@ def headline(report: Report) -> str:
     )
 
 
-def overview_tables(report: Report) -> Iterator[Table]:
+def outcome(report: Report) -> str:
+    if not report.fits:
+        return "does not fit"
+    return "fits, but fails a check" if report.problems else "fits"
+
+
+def notes(report: Report, with_verdicts: bool = True) -> list[str]:
+    verdicts = (f"{name}: {verdict.note}" for name, verdict in report.verdicts.items() if not verdict.failed)
+    return [
+        *(note for part in (report.origin, report.comparison) if part for note in part.notes),
+        *_reservations(report.board),
+        *(verdicts if with_verdicts else ()),
+    ]
+
+
+def _reservations(board: Board) -> Iterator[str]:
+    parts = [
+        (name, count)
+        for name, count in (*board.reserved_ram.items(), ("flash", board.reserved_flash))
+        if count
+    ]
+    if parts:
+        keepers = f"{board.sdk} and the application" if board.sdk else "the application"
+        yield f"The sizes leave out what is kept for {keepers}: {sizes(parts)}."
+
+
+def score_tables(report: Report) -> Iterator[Table]:
     if report.stages:
         yield stages_table(report.stages)
     if report.evaluation:
         yield from evaluation_tables(report.evaluation)
-    yield from map(_memory_table, report.budgets)
+
+
+def summary_tables(report: Report) -> Iterator[Table]:
     columns = (
         "<runtime",
         "<fits",
         ">RAM",
         ">workspace",
-        ">flash",
+        ">flash, at most",
         ">instructions",
         ">estimate",
         ">ms, modelled",
         "<verified",
     )
     yield make_table("Totals", columns, (_totals(report, budget) for budget in report.budgets))
+    if report.comparison:
+        yield from change_tables(report.comparison)
     if report.checks:
         yield gates_table(report.checks)
 
 
+def detail_tables(report: Report, most: int, budgets: Sequence[Budget] = ()) -> Iterator[Table]:
+    yield from (layers_table(report, budget, most) for budget in budgets or report.budgets)
+    if report.sensitivity:
+        yield sensitivity_table(report.sensitivity, most)
+
+
+def key_figures(report: Report, budget: Budget) -> dict[str, str]:
+    counted, footprint = report.verdict(budget).instructions, budget.footprint
+    figures = {
+        "RAM": size(budget.ram_bytes),
+        "of which workspace": size(budget.workspace_bytes),
+        "flash, at most": size(footprint.flash_bytes),
+        f"instructions, {'counted' if counted else 'estimated'}": amount(
+            counted or footprint.instructions_estimate
+        ),
+        "ms, modelled": _milliseconds(report, budget),
+    }
+    return {name: value for name, value in figures.items() if value != "-"}
+
+
+def layer_costs(report: Report, budget: Budget) -> tuple[str, Sequence[int]]:
+    """The best measure that there is of each layer's time, and its name."""
+    layers = budget.footprint.layers
+    if counted := report.verdict(budget).layer_instructions:
+        return "counted instructions", counted
+    if any(layer.instructions_estimate for layer in layers):
+        return "estimated instructions", [layer.instructions_estimate or 0 for layer in layers]
+    return "MACs", [layer.macs for layer in layers]
+
+
 def layers_table(report: Report, budget: Budget, heaviest: int | None = None) -> Table:
     """Every layer in order, or only the few that cost most."""
-    layers = list(zip(budget.footprint.layers, report.layer_instructions(budget), strict=True))
-    title = f"Layers, {budget.runtime}"
+    layers, costs = budget.footprint.layers, layer_costs(report, budget)[1]
+    title, shown = f"Layers, {budget.runtime}", list(range(len(layers)))
     if heaviest is not None and heaviest < len(layers):
         title += f": the {heaviest} heaviest of {len(layers)}"
-        layers.sort(key=lambda pair: -(pair[1] or pair[0].instructions_estimate or pair[0].macs))
-    columns = ("<layer", "<operator", ">output", ">MACs", ">weights", ">live", ">instructions", ">estimate")
-    rows = (
-        (
-            *(layer.name, layer.op, shape(layer.shape), amount(layer.macs), size(layer.weight_bytes)),
-            *(size(layer.live_bytes), amount(measured), amount(layer.instructions_estimate)),
-        )
-        for layer, measured in layers[:heaviest]
-    )
-    return make_table(title, columns, rows)
+        shown = sorted(shown, key=lambda at: -costs[at])[:heaviest]
+    counted, chosen = report.layer_instructions(budget), [layers[at] for at in shown]
+    columns = {
+        "<layer": [layer.name for layer in chosen],
+        "<operator": [layer.op for layer in chosen],
+        ">output": [shape(layer.shape) for layer in chosen],
+        ">MACs": [amount(layer.macs) for layer in chosen],
+        ">weights": [size(layer.weight_bytes) for layer in chosen],
+        ">live": [size(layer.live_bytes) for layer in chosen],
+        ">instructions": [amount(counted[at]) for at in shown],
+        ">estimate": [amount(layer.instructions_estimate) for layer in chosen],
+    }
+    known = {name: cells for name, cells in columns.items() if set(cells) != {"-"}}
+    return make_table(title, list(known), zip(*known.values(), strict=True), [costs[at] for at in shown])
 
 
-def boards_table(boards: Sequence[Board]) -> Table:
-    rows = (
-        (
-            *(board.name, board.part, board.core.name, str(board.clock_mhz), f"{board.flash.size // 1024}"),
-            " + ".join(str(bank.size // 1024) for bank in board.banks),
-            "complete" if board.port else "memory map",
-        )
-        for board in boards
-    )
+def peak_table(budget: Budget, most: int) -> Table:
+    parts, rest = list(budget.footprint.peak[:most]), budget.footprint.peak[most:]
+    parts += [(f"{len(rest)} more", sum(count for _, count in rest))] if rest else []
+    rows = ((shortened(name), size(count)) for name, count in parts)
     return make_table(
-        "Boards", ("<board", "<part", "<core", ">MHz", ">flash KiB", "<RAM KiB", "<support"), rows
+        f"Peak, {budget.runtime}", ("<live at the peak", ">size"), rows, [count for _, count in parts]
     )
 
 
@@ -82,12 +142,16 @@ def _totals(report: Report, budget: Budget) -> tuple[str, ...]:
         *(budget.runtime, "yes" if budget.fits else "NO"),
         *map(size, (budget.ram_bytes, budget.workspace_bytes, footprint.flash_bytes)),
         *map(amount, (verdict.instructions, footprint.instructions_estimate)),
-        " to ".join(f"{time:,.1f}" for time in time_range(budget, verdict) or ()) or "-",
+        _milliseconds(report, budget),
         "FAILED" if verdict.failed else "yes" if verdict.verified else "no",
     )
 
 
-def _memory_table(budget: Budget) -> Table:
+def _milliseconds(report: Report, budget: Budget) -> str:
+    return " to ".join(f"{time:,.1f}" for time in time_range(budget, report.verdict(budget)) or ()) or "-"
+
+
+def memory_table(budget: Budget) -> Table:
     rows = map(_usage_row, (*budget.banks, budget.flash))
     return make_table(f"Memory, {budget.runtime}", ("<memory", ">used", ">size", ">share", "<holds"), rows)
 
