@@ -15,8 +15,9 @@ from tinyseg.report.baseline import read_baseline
 
 REPORT = ("report", "unet.tflite", "--board", "stm32h7", "--runtime", "native")
 # The keys that schema 1 has always promised, and no others.
-LEAST = """{"schema": 1, "board": "stm32h7", "fits": true, "runtimes": {"native": {"fits": true, "ram_bytes": 1000,
-"workspace_bytes": 500, "flash_bytes": 900000, "instructions": null, "verified": false}}}"""
+LEAST = """{"schema": 1, "board": "stm32h7", "fits": true,
+"runtimes": {"native": {"fits": true, "ram_bytes": 1000, "workspace_bytes": 500, "flash_bytes": 900000,
+"instructions": null, "verified": false}}}"""
 
 
 @pytest.fixture

@@ -48,14 +48,10 @@ def plan(graph: Graph, target: Target, runtime: Runtime | None = None) -> Budget
 
 
 def plan_runtime(graph: Graph, table: PixelTable | None, target: Target, runtime: Runtime) -> Budget:
-    """A limit on time comes before the goal: native gives up saving RAM to keep it."""
-    limit, budget = (
-        instruction_limit(target),
-        make_budget(graph, table, target.board, runtime, target.options),
-    )
-    if limit and (budget.footprint.instructions_estimate or 0) * (1 + ESTIMATE_ERRORS[runtime]) > limit:
-        return make_budget(graph, table, target.board, runtime, replace(target.options, goal="speed"))
-    return budget
+    """The plan that ships. A limit on time comes before the goal, with room for the estimate's error."""
+    limit = instruction_limit(target)
+    most = None if limit is None else int(limit / (1 + ESTIMATE_ERRORS[runtime]))
+    return make_budget(graph, table, target.board, runtime, replace(target.options, most_instructions=most))
 
 
 def fits_memory(budget: Budget, target: Target) -> bool:
@@ -75,6 +71,6 @@ def layer_prices(budget: Budget) -> dict[str, float]:
     prices: Counter[str] = Counter()
     latest = "input"
     for layer in budget.footprint.layers:
-        latest = owners.get(layer.name.removesuffix(" (again)"), latest)
+        latest = owners.get(layer.node, latest)
         prices[latest] += layer.instructions_estimate or 0
     return dict(prices)

@@ -10,6 +10,7 @@ from pathlib import Path, PurePosixPath
 import numpy as np
 
 from tinyseg.emit.folder import check_earlier_files, check_folder, differences, write_folder
+from tinyseg.emit.naming import Label
 from tinyseg.emit.project import MODEL_FILE, TOP_FILES, Project, render_project
 from tinyseg.provenance import PROVENANCE_FILE, Inputs, Provenance
 from tinyseg.report.formats import Format, format_report
@@ -26,13 +27,12 @@ _BINARY_SUFFIXES = (".elf", ".bin", ".hex", ".map")
 class Shipment:
     """An int8 model, and all else that its sources depend on."""
 
-    content: bytes
-    """Of model.tflite."""
     inputs: Inputs
     pixels: str | None
     sample: np.ndarray | None
     """The image for the self-test. Without one, it takes seeded noise."""
-    classes: tuple[str, ...]
+    label: Label
+    """The library's name, the classes, and the contents of model.tflite."""
 
 
 def check_directory(directory: Path) -> None:
@@ -67,18 +67,18 @@ def stale_sources(shipment: Shipment, report: Report, directory: Path) -> dict[s
 
 def _sources(shipment: Shipment, report: Report) -> tuple[dict[str, bytes], Project | None]:
     """These are the same on every computer."""
-    files, project = {MODEL_FILE: shipment.content}, None
+    files, project = {MODEL_FILE: shipment.label.model}, None
     if report.fitting:
-        project = render_project(report.fitting, shipment.pixels, shipment.sample)
+        project = render_project(report.fitting, shipment.pixels, shipment.sample, shipment.label)
         files.update(project.files)
         if shipment.sample is not None:
             np.save(content := io.BytesIO(), np.ascontiguousarray(shipment.sample))
             files[TEST_IMAGE_FILE] = content.getvalue()
     provenance = Provenance(
         inputs=dict(sorted(shipment.inputs.items())),
-        model=hashlib.sha256(shipment.content).hexdigest(),
+        model=hashlib.sha256(shipment.label.model).hexdigest(),
         pixels=shipment.pixels,
-        classes=shipment.classes,
+        classes=shipment.label.classes,
         has_test_image=TEST_IMAGE_FILE in files,
     )
     return {**files, PROVENANCE_FILE: provenance.serialize()}, project

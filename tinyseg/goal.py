@@ -8,6 +8,7 @@ from pathlib import Path
 from tinyseg.board import Board, load_board
 from tinyseg.errors import TinysegError
 from tinyseg.plan.budget import RUNTIMES, Options, Runtime
+from tinyseg.recipe import Recipe
 from tinyseg.recipe.firmware import Firmware
 
 
@@ -16,7 +17,7 @@ class Target:
     board: Board
     runtimes: tuple[Runtime, ...]
     options: Options
-    """These hold the RAM limit, which steers the planner."""
+    """These hold the limits on memory, which steer the planner."""
     flash_limit: int | None = None
     """On `flash_bytes`: the model and its runtime."""
     instruction_limit: int | None = None
@@ -26,18 +27,14 @@ class Target:
     """Over a baseline: a share such as "5%", or bytes such as "2048B"."""
 
 
-def choose_target(firmware: Firmware, board: Path | str | None = None) -> Target:
-    """Each of the planner's options is the recipe's key of that name."""
+def choose_target(recipe: Recipe, board: Path | str | None = None) -> Target:
+    """Each of the planner's options that [firmware] has is the key of that name."""
+    firmware = recipe.firmware
     if not (board := board or firmware.board):
         raise TinysegError("Give --board: a name from `tinyseg boards`, or the path of a board file.")
     runtime = firmware.runtime or ("native" if firmware.rows else None)
     runtimes = (runtime,) if runtime else RUNTIMES
-    options = Options(
-        **{
-            each.name: getattr(firmware, each.name)
-            for each in fields(Options)
-            if each.name in Firmware.model_fields
-        }
-    )
+    keys = {each.name for each in fields(Options)} & Firmware.model_fields.keys()
+    options = Options(camera=recipe.camera, **{key: getattr(firmware, key) for key in keys})
     limits = firmware.flash_limit, firmware.instruction_limit, firmware.millisecond_limit
     return Target(load_board(board), runtimes, options, *limits, firmware.growth_limit)

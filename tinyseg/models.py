@@ -123,4 +123,4 @@ def judge_on_data(
 
 
 def _training_target(recipe: Recipe, board: Path | str | None) -> Target | None:
-    return choose_target(recipe.firmware, board) if board or recipe.firmware.board else None
+    return choose_target(recipe, board) if board or recipe.firmware.board else None

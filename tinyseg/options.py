@@ -36,6 +36,8 @@ class FirmwareOptions(TypedDict, total=False):
         Literal["balanced", "speed", "ram"] | None,
         Flag("What the native planner favours. Default: balanced."),
     ]
+    rows: Annotated[bool | None, Flag("Take the image and give the mask row by row. Only native does.")]
+    name: Annotated[str | None, Flag("What the library's C names start with. Default: tinyseg.", "PREFIX")]
     ram_limit: Annotated[int | str | None, Flag("The most RAM that inference may use, as in 96K.", "SIZE")]
     flash_limit: Annotated[int | str | None, Flag("The most flash for the model and its runtime.", "SIZE")]
     instruction_limit: Annotated[

@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING, Unpack
 from tinyseg.adopt import UserModel, adopt, sketch
 from tinyseg.board import list_boards
 from tinyseg.costs import plan_runtime
+from tinyseg.emit.naming import Label
 from tinyseg.graph import Graph
 from tinyseg.graph.load import load_int8
 from tinyseg.graph.pixels import PixelTable, costliest_table, pixel_table, stated_range
@@ -104,7 +105,8 @@ def _train(request: Request, data: Path | None) -> tuple[Shipment, Report]:
     recipe, target, pixels = request.recipe, request.target, request.pixels
     trained = train(recipe, data, target)
     dataset, inputs = open_source(recipe, data, to_train=True).dataset, recipe_inputs(recipe, target, data)
-    shipment = Shipment(trained.model.read_bytes(), inputs, pixels, trained.sample, dataset.class_names)
+    label = Label(recipe.firmware.name, dataset.class_names, trained.model.read_bytes())
+    shipment = Shipment(inputs, pixels, trained.sample, label)
     report = _plan_shipment(request, shipment)
     return shipment, replace(
         report,
@@ -131,11 +133,10 @@ def _import_and_quantise(request: Request, model: UserModel, data: Path | None) 
     dataset = samples.dataset if samples else None
     adopted = adopt(model, recipe, samples, request.pixels, fits, request.target.options.output == "mask")
     shipment = Shipment(
-        adopted.content,
         model_inputs(model, recipe, request.pixels, samples),
         adopted.pixels,
         samples.test_image(*adopted.graph.input.hwc) if samples else None,
-        dataset.class_names if dataset else (),
+        Label(recipe.firmware.name, dataset.class_names if dataset else (), adopted.content),
     )
     report, evaluation = _plan_shipment(request, shipment), adopted.evaluation
     if recipe.gates.any_set and not adopted.sensitivity:
@@ -159,7 +160,7 @@ def _check(request: Request, data: Path | None, directory: Path) -> Report:
         inputs = model_inputs(request.model, request.recipe, request.pixels, samples)
     else:
         inputs = recipe_inputs(request.recipe, request.target, data, cached=False)
-    shipment = committed_shipment(directory, inputs)
+    shipment = committed_shipment(directory, inputs, request.recipe.firmware.name)
     shipment = shipment if request.model else replace(shipment, pixels=request.pixels)
     report = replace(_plan_shipment(request, shipment), directory=directory)
     require_current(shipment, report, directory)
@@ -169,7 +170,7 @@ def _check(request: Request, data: Path | None, directory: Path) -> Report:
 def _plan_shipment(request: Request, shipment: Shipment) -> Report:
     """From the bytes that ship, so that `report` and `--check` make the same plan from that file."""
     with tempfile.TemporaryDirectory() as folder:
-        (path := Path(folder, "model.tflite")).write_bytes(shipment.content)
+        (path := Path(folder, "model.tflite")).write_bytes(shipment.label.model)
         graph = load_int8(path)
     return _plan(request, graph, pixel_table(graph.input, shipment.pixels))
 

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from tinyseg.adopt import UserModel
+from tinyseg.emit.naming import Label
 from tinyseg.goal import Target, choose_target
 from tinyseg.options import FirmwareOptions, PlanOptions
 from tinyseg.recipe import Recipe
@@ -42,10 +43,12 @@ def make_request(
         raise TypeError(f"unexpected keyword argument {min(unknown)!r}")
     loaded = recipe_for_model(recipe, model is not None).with_camera(options.get("camera"))
     firmware = loaded.firmware.overruled({key: options.get(key) for key in FirmwareOptions.__annotations__})
+    settled = loaded.model_copy(update={"firmware": firmware})
+    Label(firmware.name)  # Refuses a bad name.
     reading = options.get("size"), options.get("model_output"), options.get("weights")
     return Request(
-        loaded.model_copy(update={"firmware": firmware}),
-        choose_target(firmware, board),
+        settled,
+        choose_target(settled, board),
         None if model is None else UserModel(model, *reading),
         options.get("pixels"),
         read_baseline(firmware.baseline) if firmware.baseline else None,

@@ -13,6 +13,7 @@ from pathlib import Path
 import numpy as np
 
 from tinyseg.delivery import TEST_IMAGE_FILE, Shipment, stale_sources
+from tinyseg.emit.naming import Label
 from tinyseg.emit.project import MODEL_FILE
 from tinyseg.emit.render import printable
 from tinyseg.errors import GateError
@@ -23,19 +24,19 @@ from tinyseg.report.summary import Report
 _MOST_NAMED = 8
 
 
-def committed_shipment(directory: Path, inputs: Inputs) -> Shipment:
+def committed_shipment(directory: Path, inputs: Inputs, name: str) -> Shipment:
     """Raises `GateError` unless the folder's model was made from these inputs."""
     if not (provenance := read_provenance(directory)):
         raise _stale(directory, [f"{PROVENANCE_FILE} is missing, or not one that this version wrote"])
     if changed := provenance.changes(inputs):
-        raise _stale(directory, [f"{name} has changed" for name in changed])
-    for name in (name for name, value in inputs.items() if value is None and provenance.inputs.get(name)):
-        show_note("check", f"{name} could not be compared: not on this computer, or not given")
+        raise _stale(directory, [f"{each} has changed" for each in changed])
+    for absent in (key for key, value in inputs.items() if value is None and provenance.inputs.get(key)):
+        show_note("check", f"{absent} could not be compared: not on this computer, or not given")
     path = directory / MODEL_FILE
     if not path.is_file() or hashlib.sha256(content := path.read_bytes()).hexdigest() != provenance.model:
         raise _stale(directory, [f"{MODEL_FILE} is missing, or not the one that was converted"])
     sample = _read_test_image(directory) if provenance.has_test_image else None
-    return Shipment(content, provenance.inputs, provenance.pixels, sample, provenance.classes)
+    return Shipment(provenance.inputs, provenance.pixels, sample, Label(name, provenance.classes, content))
 
 
 def require_current(shipment: Shipment, report: Report, directory: Path) -> None:

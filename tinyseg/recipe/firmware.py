@@ -46,6 +46,7 @@ class Firmware(Section):
     output: Literal["mask", "logits"] = "mask"
     goal: Literal["balanced", "speed", "ram"] = "balanced"
     rows: bool = False
+    name: str = "tinyseg"
     ram_limit: Size | None = None
     flash_limit: Size | None = None
     instruction_limit: Annotated[int, BeforeValidator(_parse_count), Field(gt=0)] | None = None

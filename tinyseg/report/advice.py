@@ -65,6 +65,8 @@ class _Adviser:
             alone = replace(target, runtimes=(other,))
             known = next((each for each in self.planned if each.runtime == other), None)
             yield f"--runtime {other}", _if_passing(known, alone) if known else self._try(alone, other)
+        if not options.rows and budget.by_rows:
+            yield "--rows", _if_passing(budget.by_rows, target)
         if options.output == "logits":
             yield "--output mask", self._try(replace(target, options=replace(options, output="mask")))
         if budget.excess_over_limit:

@@ -146,7 +146,10 @@ class Report:
                 "output_shape": list(self.graph.output.shape),
                 "macs": self.macs,
             },
-            "options": asdict(self.options),
+            "options": {
+                **{key: getattr(self.options, key) for key in ("output", "goal", "ram_limit", "rows")},
+                "camera": self.options.camera and str(self.options.camera),
+            },
             "stages": [
                 {key: value for key, value in asdict(stage).items() if key != "file"} for stage in self.stages
             ],
@@ -166,8 +169,9 @@ class Report:
             "ram_bytes": budget.ram_bytes,
             "workspace_bytes": budget.workspace_bytes,
             **({"arena_bytes": budget.block_bytes} if budget.runtime == "tflm" else {}),
-            "image_bytes": budget.job.image_bytes,
-            "output_bytes": budget.job.output_bytes,
+            "image_bytes": budget.input_buffer_bytes,
+            "output_bytes": budget.output_buffer_bytes,
+            "frame_bytes": budget.job.camera.frame_bytes if budget.frame_bank and budget.job.camera else 0,
             "state_bytes": footprint.state_bytes,
             "stack_bytes": footprint.stack_bytes,
             "flash_bytes": footprint.flash_bytes,
@@ -179,6 +183,7 @@ class Report:
             "instructions": verdict.instructions,
             "instructions_estimate": footprint.instructions_estimate,
             "milliseconds_modelled": list(times) if (times := time_range(budget, verdict)) else None,
+            **(_rows_dict(budget.by_rows, verdict) if budget.by_rows else {}),
             "verified": verdict.verified,
             "note": verdict.note,
             "linked_flash_bytes": verdict.linked_flash_bytes,
@@ -188,6 +193,16 @@ class Report:
             "peak": [{"name": name, "bytes": count} for name, count in footprint.peak],
             "layers": [{**asdict(layer), "instructions": measured} for layer, measured in layers],
         }
+
+
+def _rows_dict(budget: Budget, verdict: Verdict) -> dict[str, Any]:
+    return {
+        "rows_fits": budget.fits,
+        "rows_ram_bytes": budget.ram_bytes,
+        "rows_instructions_estimate": budget.footprint.instructions_estimate,
+        "rows_call_instructions_estimate": budget.footprint.call_instructions_estimate,
+        "rows_call_instructions": verdict.call_instructions,
+    }
 
 
 def _usage_dict(usage: Usage) -> dict[str, Any]:

@@ -33,9 +33,27 @@ def notes(report: Report, with_verdicts: bool = True) -> list[str]:
     verdicts = (f"{name}: {verdict.note}" for name, verdict in report.verdicts.items() if not verdict.failed)
     return [
         *(note for part in (report.origin, report.comparison) if part for note in part.notes),
+        *_input_notes(report),
         *_reservations(report.board),
         *(verdicts if with_verdicts else ()),
     ]
+
+
+def _input_notes(report: Report) -> Iterator[str]:
+    if report.options.camera:
+        yield f"The figures include the camera: {report.options.camera}."
+    for budget in report.budgets:
+        if not (rows := budget.by_rows):
+            continue
+        counted = report.verdict(budget).call_instructions
+        call = amount(counted or rows.footprint.call_instructions_estimate)
+        how = "counted" if counted else "estimated"
+        start = (
+            "These figures are for --rows"
+            if rows is budget
+            else f"With --rows, {budget.runtime} needs {size(rows.ram_bytes)} of RAM"
+        )
+        yield f"{start}. The longest call takes {call} instructions ({how})."
 
 
 def _reservations(board: Board) -> Iterator[str]:
