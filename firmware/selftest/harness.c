@@ -130,7 +130,7 @@ static void initialize(reply *result) {
 }
 
 #if TINYSEG_HAS_MASK
-static inline tinyseg_details details_for(uint32_t options, buffer confidence) {
+static tinyseg_details details_for(uint32_t options, buffer confidence) {
     const tinyseg_details details = {
         .confidence = options & CONFIDENCE ? confidence.start : NULL,
         .thresholds = options & THRESHOLDS ? thresholds : NULL,
@@ -144,7 +144,7 @@ static inline tinyseg_details details_for(uint32_t options, buffer confidence) {
 static void infer_whole(uint32_t options, const buffers *set, const tinyseg_probe *probe, reply *result) {
     const void *image = set->image.start;
     void *output = set->output.start;
-#if TINYSEG_HAS_MASK && !defined(NO_DETAILS)
+#if TINYSEG_HAS_MASK
     const tinyseg_details details = details_for(options, set->confidence);
 #endif
     platform_paint_stack();
@@ -158,7 +158,7 @@ static void infer_whole(uint32_t options, const buffers *set, const tinyseg_prob
     }
 #endif
     start_call();
-#if TINYSEG_HAS_MASK && !defined(NO_DETAILS)
+#if TINYSEG_HAS_MASK
     if (options & DETAILS) {
         end_call(tinyseg_run_detailed(&model, image, output, &details), result);
         return;

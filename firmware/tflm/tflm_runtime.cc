@@ -7,6 +7,8 @@
 #include "tensorflow/lite/micro/micro_profiler_interface.h"
 #include "tflm_model.h"
 #include "tinyseg.h"
+#include "ts_blocks.h"
+#include "ts_details.h"
 
 namespace {
 
@@ -36,17 +38,6 @@ struct Instance {
 
 constexpr size_t kArenaOffset =
     (sizeof(Instance) + TINYSEG_BLOCK_ALIGNMENT - 1) / TINYSEG_BLOCK_ALIGNMENT * TINYSEG_BLOCK_ALIGNMENT;
-
-bool are_usable(const tinyseg_block *blocks) {
-    constexpr size_t kSizes[] = TINYSEG_BLOCK_SIZES;
-    for (int index = 0; index < TINYSEG_BLOCK_COUNT; ++index) {
-        const uintptr_t start = reinterpret_cast<uintptr_t>(blocks[index].start);
-        if (!start || start % TINYSEG_BLOCK_ALIGNMENT != 0 || blocks[index].size < kSizes[index]) {
-            return false;
-        }
-    }
-    return true;
-}
 
 tflite::MicroAllocator *create_allocator(const tinyseg_block *blocks) {
     uint8_t *arena = static_cast<uint8_t *>(blocks[0].start) + kArenaOffset;
@@ -105,7 +96,7 @@ void write_output(tinyseg_output *output, const int8_t *logits) {
 
 tinyseg_status tinyseg_init(tinyseg_model *model, const tinyseg_block blocks[TINYSEG_BLOCK_COUNT]) {
     model->blocks[0] = nullptr;
-    if (!blocks || !are_usable(blocks)) {
+    if (!ts_blocks_will_do(blocks)) {
         return TINYSEG_BAD_WORKSPACE;
     }
     Instance *instance = new (blocks[0].start) Instance(create_allocator(blocks));
@@ -141,3 +132,19 @@ tinyseg_status tinyseg_run_probed(tinyseg_model *model, const void *image, tinys
     write_output(output, logits->data.int8);
     return TINYSEG_OK;
 }
+
+#if TINYSEG_HAS_MASK
+tinyseg_status tinyseg_run_detailed(tinyseg_model *model, const tinyseg_pixel *image, tinyseg_output *mask,
+                                    const tinyseg_details *details) {
+    const tinyseg_status status = tinyseg_run(model, image, mask);
+    if (status != TINYSEG_OK) {
+        return status;
+    }
+    const int8_t *logits = static_cast<Instance *>(model->blocks[0])->interpreter.output(0)->data.int8;
+    for (int y = 0, at = 0; y < TINYSEG_OUTPUT_HEIGHT; ++y, at += TINYSEG_OUTPUT_WIDTH) {
+        const int8_t *row = logits + at * tinyseg_tflm::kLogitChannels;
+        ts_detail_row(details, y, row, row, mask + at, details->confidence ? details->confidence + at : nullptr);
+    }
+    return TINYSEG_OK;
+}
+#endif
