@@ -117,3 +117,21 @@ def test_hash_seed_folder_and_locale_change_no_byte(tmp_path):
     assert snapshot(first / "out") == snapshot(second / "there")
     printed = run_elsewhere(second, model, "report", model, "--format", "json", PYTHONHASHSEED="3")
     assert printed == (first / "out/report.json").read_bytes()
+
+
+@pytest.mark.emulator
+def test_a_compiler_changes_only_reports_and_binaries_and_those_repeat(cli, unet_file):
+    arguments = ("convert", unet_file, "--board", "stm32f4", "--runtime", "native")
+    for flags in (("-o", "a"), ("-o", "b"), ("-o", "plain", "--no-build")):
+        assert cli(*arguments, *flags).status == 0
+    assert snapshot("a") == snapshot("b")
+    differing = {path.name for path, _ in snapshot("a").items() ^ snapshot("plain").items()}
+    assert differing == {
+        "report.json",
+        "report.html",
+        ".tinyseg-manifest.json",
+        "native.elf",
+        "native.bin",
+        "native.hex",
+    }
+    assert check(cli, *arguments, "-o", "a").status == 0

@@ -46,8 +46,11 @@ def linker_script(core: Core) -> str:
 
 
 def qemu_command(core: Core, elf: Path) -> tuple[str, ...]:
-    """With `-icount shift=0`, each instruction advances the machine's clock by one nanosecond."""
+    """With `-icount shift=0`, each instruction advances the machine's clock by one nanosecond.
+
+    Without `sleep=off`, real time leaks into that clock, and counts differ by a tick from run to run.
+    """
     return (
-        *(QEMU.program, "-machine", core.machine, "-icount", "shift=0", "-semihosting"),
+        *(QEMU.program, "-machine", core.machine, "-icount", "shift=0,sleep=off", "-semihosting"),
         *("-display", "none", "-monitor", "none", "-serial", "none", "-nic", "none", "-kernel", str(elf)),
     )
