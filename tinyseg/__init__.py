@@ -7,18 +7,17 @@ from tinyseg.errors import GateError, TinysegError
 
 if TYPE_CHECKING:
     from tinyseg.board import list_boards
+    from tinyseg.flashing import flash_project
     from tinyseg.inference import run_project
-    from tinyseg.pipeline import (
-        convert_model,
+    from tinyseg.models import (
         evaluate_model,
         export_model,
         init_project,
         inspect_data,
-        report_boards,
-        report_model,
         sweep_pruning,
         train_model,
     )
+    from tinyseg.pipeline import convert_model, report_boards, report_model
     from tinyseg.report.formats import format_report
 
 __all__ = [
@@ -27,6 +26,7 @@ __all__ = [
     "convert_model",
     "evaluate_model",
     "export_model",
+    "flash_project",
     "format_report",
     "init_project",
     "inspect_data",
@@ -38,14 +38,22 @@ __all__ = [
     "train_model",
 ]
 
-_HOMES = {"list_boards": "board", "run_project": "inference", "format_report": "report.formats"}
+_HOMES = {
+    "convert_model": "pipeline",
+    "report_boards": "pipeline",
+    "report_model": "pipeline",
+    "list_boards": "board",
+    "run_project": "inference",
+    "format_report": "report.formats",
+    "flash_project": "flashing",
+}
 
 
 def __getattr__(name: str) -> Any:
     """Each function is imported when first used, so that `tinyseg --help` need not wait for NumPy."""
     if name not in __all__:
         raise AttributeError(f"module 'tinyseg' has no attribute {name!r}")
-    return getattr(import_module(f"tinyseg.{_HOMES.get(name, 'pipeline')}"), name)
+    return getattr(import_module(f"tinyseg.{_HOMES.get(name, 'models')}"), name)
 
 
 def __dir__() -> list[str]:

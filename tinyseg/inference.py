@@ -6,7 +6,6 @@ import io
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import get_args
 
 import numpy as np
 
@@ -16,8 +15,10 @@ from tinyseg.files import write_atomically
 from tinyseg.graph import Tensor
 from tinyseg.graph.check import for_mask
 from tinyseg.graph.mask import to_mask
-from tinyseg.plan.budget import Runtime, require_choice
-from tinyseg.target.player import Place, Play, Player, open_player
+from tinyseg.plan.budget import Runtime
+from tinyseg.profiling import Timing, read_layers
+from tinyseg.target.link import DEFAULT_TIMEOUT
+from tinyseg.target.player import Play, Player, open_player
 
 _DEFAULT_FOLDER = Path("predictions")
 _IMAGES_AT_ONCE = 64
@@ -28,28 +29,44 @@ class Ran:
     summary: str
     """What ran, and where."""
     outputs: tuple[Path, ...]
+    timing: Timing | None = None
+    """From a board."""
 
 
 def run_project(
     directory: Path | str,
     inputs: Iterable[Path | str],
-    on: Place = "host",
+    on: str = "host",
     runtime: Runtime | None = None,
     out: Path | str | None = None,
+    profile: bool = False,
+    timeout: float = DEFAULT_TIMEOUT,
 ) -> Ran:
     """Turn images, or folders of them, into palette PNGs, and int8 NHWC .npy files into raw outputs.
 
-    `out` is a folder, or with one input may be the file itself.
+    `on` is host, emulator, or a board's serial port. `out` is a folder, or with one input may be the file
+    itself. On a board, `profile` times each layer, and `timeout` is the longest silence in seconds.
     """
-    require_choice("place", on, get_args(Place))
-    player = open_player(Path(directory), runtime, on)
+    player = open_player(Path(directory), runtime, str(on))
+    if profile and not player.is_on_board:
+        raise TinysegError(
+            "--profile reads a board's cycle counter, so it needs --on PORT. "
+            "The report of `tinyseg convert` has each layer's instructions in the emulator."
+        )
+    layers = read_layers(player.directory, player.runtime) if profile else []
     sources = _find_inputs(map(Path, inputs))
     pairs = _pair_with_outputs(sources, Path(out or _DEFAULT_FOLDER))
-    _load(sources[0], player)  # The wrong kind of input is refused before the wait for the compiler.
-    with player.started() as play:
-        for start in range(0, len(pairs), _IMAGES_AT_ONCE):
-            _play_batch(play, player, pairs[start : start + _IMAGES_AT_ONCE])
-    return Ran(player.summary, tuple(destination for _, destination in pairs))
+    written = tuple(destination for _, destination in pairs)
+    first = _load(sources[0], player)[0]  # The wrong kind of input is refused before any wait.
+    if not player.is_on_board:
+        with player.started() as play:
+            _play_all(play, player, pairs)
+        return Ran(player.summary, written)
+    with player.connected(timeout) as remote:
+        _play_all(remote.play, player, pairs)
+        counts = remote.profile(first, len(layers)) if profile else ()
+    timed = tuple((*layer, count) for layer, count in zip(layers, counts, strict=True))
+    return Ran(player.summary, written, Timing(tuple(remote.cycles), remote.clock_mhz, timed))
 
 
 def _is_tensor(path: Path) -> bool:
@@ -117,13 +134,19 @@ def _load_tensors(path: Path, wanted: Tensor) -> np.ndarray:
     return values.reshape(-1, *wanted.hwc)
 
 
+def _play_all(play: Play, player: Player, pairs: Sequence[tuple[Path, Path]]) -> None:
+    for start in range(0, len(pairs), _IMAGES_AT_ONCE):
+        _play_batch(play, player, pairs[start : start + _IMAGES_AT_ONCE])
+
+
 def _play_batch(play: Play, player: Player, pairs: Sequence[tuple[Path, Path]]) -> None:
     stacks = [_load(source, player) for source, _ in pairs]
     results = iter(play([image for stack in stacks for image in stack]))
     for stack, (_, destination) in zip(stacks, pairs, strict=True):
+        outputs = [next(results) for _ in stack]
         try:
             destination.parent.mkdir(parents=True, exist_ok=True)
-            _save(player, [next(results) for _ in stack], destination)
+            _save(player, outputs, destination)
         except OSError as error:
             raise TinysegError(f"Cannot write {destination}: {error.strerror}.") from error
 

@@ -18,15 +18,7 @@ from tinyseg.emit.naming import Label
 from tinyseg.graph import Graph
 from tinyseg.graph.load import load_int8
 from tinyseg.graph.pixels import PixelTable, costliest_table, pixel_table, stated_range
-from tinyseg.models import (  # noqa: F401
-    evaluate_model,
-    export_model,
-    init_project,
-    inspect_data,
-    judge_on_data,
-    sweep_pruning,
-    train_model,
-)
+from tinyseg.models import judge_on_data
 from tinyseg.options import PlanOptions
 from tinyseg.report.summary import Report
 from tinyseg.request import Request, make_request

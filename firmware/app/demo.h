@@ -12,6 +12,9 @@ extern tinyseg_output demo_output[TINYSEG_OUTPUT_BYTES];
 /* The checksums of what the TFLite interpreter makes of the test image. */
 extern const uint32_t demo_output_checksum, demo_logits_checksum;
 
+/* A hash of the library's sources, which project.json also holds. */
+extern const uint8_t demo_fingerprint[8];
+
 /* test_image.c: where flash has no room for a whole image, this is its start, to be repeated. */
 extern const tinyseg_pixel demo_test_image[];
 extern const size_t demo_test_image_size;

@@ -1,76 +1,63 @@
-/* Runs the model on the built-in test image, and prints the verdict and the time. */
+/* Runs the model on the built-in test image, prints the verdict and the time, and then serves the serial link. */
 #include "console.h"
-#include "cortex_m.h"
 #include "demo.h"
+#include "link.h"
 #include "port.h"
+#include "stopwatch.h"
 
-#define SYSTICK_PERIOD (1u << 24)
-#define SYSTICK_ON_CORE_CLOCK_WITH_INTERRUPT 7u
-
-static volatile uint32_t systick_periods;
-
-void systick_handler(void) { systick_periods++; }
-
-static void start_stopwatch(void) {
-    SYST_RVR = SYSTICK_PERIOD - 1;
-    SYST_CVR = 0;
-    SYST_CSR = SYSTICK_ON_CORE_CLOCK_WITH_INTERRUPT;
-}
-
-static uint64_t read_stopwatch(void) {
-    uint32_t periods, remaining;
-    do {
-        periods = systick_periods;
-        remaining = SYST_CVR;
-        synchronize();
-    } while (periods != systick_periods);
-    return (uint64_t)periods * SYSTICK_PERIOD + (SYSTICK_PERIOD - remaining) % SYSTICK_PERIOD;
-}
-
-static int fail(const char *reason) {
-    port_print("tinyseg: FAIL, ");
-    port_print(reason);
-    port_print("\n");
-    return 1;
-}
-
-static int pass(uint64_t cycles) {
-    port_print("tinyseg: PASS, ");
-    print_decimal(cycles);
-    port_print(" cycles");
-    if (port_clock_mhz()) {
-        port_print(", ");
-        print_decimal(cycles / port_clock_mhz());
-        port_print(" us");
-    }
-    port_print("\n");
-    return 0;
-}
-
-int main(void) {
-    static tinyseg_model model;
-    if (tinyseg_init(&model, demo_blocks) != TINYSEG_OK) {
-        return fail("tinyseg_init refused");
-    }
+static self_test_verdict test(tinyseg_model *model, uint64_t *cycles) {
+    if (tinyseg_init(model, demo_blocks) != TINYSEG_OK) return SELF_TEST_REFUSED;
 
     /* A camera would fill this buffer. */
     for (size_t index = 0; index < TINYSEG_IMAGE_BYTES; index++) {
         demo_image[index] = demo_test_image[index % demo_test_image_size];
     }
 
-    start_stopwatch();
-    const tinyseg_status status = tinyseg_run(&model, demo_image, demo_output);
-    const uint64_t cycles = read_stopwatch();
+    const uint64_t start = stopwatch_read();
+    const tinyseg_status status = tinyseg_run(model, demo_image, demo_output);
+    *cycles = stopwatch_read() - start;
     if (status != TINYSEG_OK || tinyseg_checksum(0, demo_output, sizeof demo_output) != demo_output_checksum) {
-        return fail("wrong output");
+        return SELF_TEST_WRONG_OUTPUT;
     }
 
     /* A mask of one class proves little, so a second run checks the logits behind it. */
     uint32_t logits_checksum = 0;
     const tinyseg_probe probe = {.logits_checksum = &logits_checksum};
-    if (tinyseg_run_probed(&model, demo_image, demo_output, &probe) != TINYSEG_OK ||
+    if (tinyseg_run_probed(model, demo_image, demo_output, &probe) != TINYSEG_OK ||
         logits_checksum != demo_logits_checksum) {
-        return fail("wrong logits");
+        return SELF_TEST_WRONG_LOGITS;
     }
-    return pass(cycles);
+    return SELF_TEST_PASSED;
+}
+
+static void print_verdict(self_test_verdict verdict, uint64_t cycles) {
+    static const char *const verdicts[] = {
+        [SELF_TEST_PASSED] = "PASS, ",
+        [SELF_TEST_REFUSED] = "FAIL, tinyseg_init refused",
+        [SELF_TEST_WRONG_OUTPUT] = "FAIL, wrong output",
+        [SELF_TEST_WRONG_LOGITS] = "FAIL, wrong logits",
+    };
+    port_print("tinyseg: ");
+    port_print(verdicts[verdict]);
+    if (verdict == SELF_TEST_PASSED) {
+        print_decimal(cycles);
+        port_print(" cycles");
+        if (port_clock_mhz()) {
+            port_print(", ");
+            print_decimal(cycles / port_clock_mhz());
+            port_print(" us");
+        }
+    }
+    port_print("\n");
+}
+
+int main(void) {
+    static tinyseg_model model;
+    uint64_t cycles = 0;
+    stopwatch_start();
+    const self_test_verdict verdict = test(&model, &cycles);
+    stopwatch_stop();
+    print_verdict(verdict, cycles);
+    if (port_is_serial()) link_serve(&model, verdict, cycles);
+    return verdict != SELF_TEST_PASSED;
 }

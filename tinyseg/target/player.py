@@ -1,12 +1,11 @@
-"""Runs a project that `convert` wrote, from the sources as they now are in its folder."""
+"""Runs a project that `convert` wrote, from the sources as they now are in its folder, or on a board."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal
 
 import numpy as np
 
@@ -18,14 +17,15 @@ from tinyseg.graph.load import load_int8
 from tinyseg.graph.mask import to_mask
 from tinyseg.graph.oracle import oracle
 from tinyseg.graph.pixels import pixel_table
-from tinyseg.plan.budget import Runtime
+from tinyseg.plan.budget import RUNTIMES, Runtime, require_choice
 from tinyseg.target.build import open_workshop
 from tinyseg.target.emulator import qemu_command
 from tinyseg.target.harness import Harness, request_for
+from tinyseg.target.link import open_link
+from tinyseg.target.remote import Remote, fingerprint_of
 from tinyseg.target.tools import QEMU, cross_tools, missing, missing_tflm
 
-Place = Literal["host", "emulator"]
-Play = Callable[[Sequence[np.ndarray]], list[np.ndarray]]
+Play = Callable[[Sequence[np.ndarray]], Iterable[np.ndarray]]
 """From uint8 images, or int8 input tensors, to the firmware's outputs."""
 
 
@@ -35,11 +35,18 @@ class Player:
     description: Description
     graph: Graph
     runtime: Runtime
-    on: Place
+    on: str
+    """host, emulator, or else a serial port."""
+
+    @property
+    def is_on_board(self) -> bool:
+        return self.on not in ("host", "emulator")
 
     @property
     def summary(self) -> str:
         """What will run, and where."""
+        if self.is_on_board:
+            return f"the {self.runtime} firmware on {self.on}"
         if self.on == "emulator":
             return f"the {self.runtime} firmware on an emulated {self.description.board.core.name}"
         if self.runtime == "native":
@@ -63,6 +70,16 @@ class Player:
             yield lambda images: [
                 result.output for result in harness.run([request_for(image, has_table) for image in images])
             ]
+
+    @contextmanager
+    def connected(self, timeout: float) -> Iterator[Remote]:
+        """On a board, it takes the place of `started`."""
+        fingerprint_of(self.directory, self.description, self.runtime)
+        output = self.graph.output
+        is_mask = self.description.output == "mask"
+        layout = np.dtype(("u1", output.hwc[:2]) if is_mask else (output.dtype, output.shape))
+        with open_link(self.on, timeout) as link:
+            yield Remote(link, self.directory, self.description, self.runtime, layout)
 
     def _play_on_oracle(self, images: Sequence[np.ndarray]) -> list[np.ndarray]:
         run, table = oracle(self.graph), pixel_table(self.graph.input, self.description.pixels)
@@ -88,10 +105,11 @@ class Player:
             raise TinysegError(f"Cannot read {error.filename}: {error.strerror}. Convert again.") from error
 
 
-def open_player(directory: Path, runtime: Runtime | None, on: Place) -> Player:
+def open_player(directory: Path, runtime: Runtime | None, on: str) -> Player:
     """With no runtime named: the only one in the project, or else native."""
     description = read_description(directory)
     runtime = runtime or ("native" if "native" in description.runtimes else description.runtimes[0])
+    require_choice("runtime", runtime, RUNTIMES)
     if runtime not in description.runtimes:
         raise TinysegError(f"{directory} has no {runtime} firmware. Convert with --runtime {runtime}.")
     graph = load_int8(directory / MODEL_FILE)
