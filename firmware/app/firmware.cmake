@@ -23,6 +23,9 @@ endfunction()
 # RUNTIME.elf, .bin and .hex. Inside another project, it is built only when asked for by name.
 function(tinyseg_demo runtime)
   set(target ${runtime}_demo)
+  if(TARGET ${target})  # Of an earlier model in the same firmware.
+    return()
+  endif()
   add_executable(${target}
     app/main.c app/console.c app/frames.c app/link.c app/port.c app/startup.c app/stopwatch.c app/test_image.c
     app/buffers_${runtime}.c)
