@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 import numpy as np
 
 from tinyseg.data import Dataset, Split, open_dataset
 from tinyseg.data.scores import Scores, agreement, score_masks
+from tinyseg.data.storage import Masks
 from tinyseg.errors import TinysegError
 from tinyseg.graph import Graph
 from tinyseg.graph.load import is_int8, load_int8
@@ -60,15 +61,17 @@ def compare_with_float(
     return int8, real, agreement(masks, floats)
 
 
-def predict_masks(graph: Graph, images: Iterable[np.ndarray], pixels: str | None = None) -> list[np.ndarray]:
+def predict_masks(
+    graph: Graph, images: Iterable[np.ndarray], pixels: str | None = None
+) -> Sequence[np.ndarray]:
     """The masks that the device would give for uint8 images of the model's input size."""
     table, run = _require_table(graph, pixels), oracle(graph)
-    return [to_mask(graph.output, run(table.apply(image))) for image in images]
+    return Masks.of(to_mask(graph.output, run(table.apply(image))) for image in images)
 
 
 def predict_float_masks(
     graph: Graph, float_model: Path, images: Iterable[np.ndarray], pixels: str | None = None
-) -> list[np.ndarray]:
+) -> Sequence[np.ndarray]:
     """From LiteRT. The int8 `graph` says what the float model's input and output mean."""
     from ai_edge_litert import interpreter as litert
 
@@ -77,16 +80,18 @@ def predict_float_masks(
         model_content=float_model.read_bytes(), experimental_op_resolver_type=kernels
     )
     interpreter.allocate_tensors()
-    table, masks = _require_table(graph, pixels), []
-    for image in images:
+    table = _require_table(graph, pixels)
+
+    def predict(image: np.ndarray) -> np.ndarray:
         real = (table.apply(image)[None].astype(np.float32) - graph.input.zero_point) * np.float32(
             graph.input.scale
         )
         interpreter.set_tensor(interpreter.get_input_details()[0]["index"], real)
         interpreter.invoke()
         output = interpreter.get_tensor(interpreter.get_output_details()[0]["index"])
-        masks.append(to_mask(graph.output, output / graph.output.scale + graph.output.zero_point))
-    return masks
+        return to_mask(graph.output, output / graph.output.scale + graph.output.zero_point)
+
+    return Masks.of(map(predict, images))
 
 
 def _require_table(graph: Graph, pixels: str | None) -> PixelTable:

@@ -1,20 +1,20 @@
-"""A labelled data set whose labels have been understood, and its splits in memory."""
+"""A labelled data set whose labels have been understood, and its splits at a model's size."""
 
 from __future__ import annotations
 
 import hashlib
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
 
 from tinyseg.camera import Camera
-from tinyseg.data.cache import map_files
 from tinyseg.data.frames import crop_mask, is_cropped
 from tinyseg.data.images import resize_mask
 from tinyseg.data.loading import load_images
 from tinyseg.data.names import SPLITS
+from tinyseg.data.storage import Masks
 from tinyseg.data.truth import same_aspect
 from tinyseg.errors import TinysegError
 
@@ -23,12 +23,12 @@ from tinyseg.errors import TinysegError
 class Split:
     images: np.ndarray
     """uint8, count x height x width x channels, at the model's input size."""
-    masks: tuple[np.ndarray, ...]
+    masks: Sequence[np.ndarray]
     """Class ids, each at a size of its own."""
 
     def spread(self, count: int) -> Split:
         chosen = spread(len(self.masks), count)
-        return Split(self.images[chosen], tuple(self.masks[index] for index in chosen))
+        return Split(self.images[chosen], Masks.of(self.masks[index] for index in chosen))
 
 
 @dataclass(frozen=True)
@@ -69,6 +69,8 @@ class Dataset:
     """Training images that have no label."""
     unlabelled_digest: str = ""
     camera: Camera | None = None
+    scratch: Path | None = None
+    """The folder for resized images. Without one, it is the system's temporary folder."""
 
     def through(self, camera: Camera | None) -> Dataset:
         """As the camera would see it: images go through its frames, and labels are cut to its crop."""
@@ -118,13 +120,13 @@ class Dataset:
             return resize_mask(pair.read_mask(), 2 * height, 2 * width) if small_masks else pair.read_mask()
 
         return Split(
-            load_images([pair.image for pair in pairs], (height, width, channels), self.camera),
-            tuple(map_files(mask, pairs)),
+            load_images([pair.image for pair in pairs], (height, width, channels), self.camera, self.scratch),
+            Masks.read(mask, pairs),
         )
 
     def load_unlabelled(self, height: int, width: int, channels: int) -> np.ndarray:
         """uint8, count x height x width x channels. The count may be 0."""
-        return load_images(self.unlabelled, (height, width, channels), self.camera)
+        return load_images(self.unlabelled, (height, width, channels), self.camera, self.scratch)
 
     def digest(self, split: str) -> str:
         """Changes with the content of the split's files, but not with their place or their dates."""

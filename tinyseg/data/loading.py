@@ -8,13 +8,15 @@ from pathlib import Path
 import numpy as np
 
 from tinyseg.camera import Camera, Converter
-from tinyseg.data.cache import map_files
 from tinyseg.data.frames import load_frame
 from tinyseg.data.images import load_image
+from tinyseg.data.storage import stack_on_disk
 
 
-def load_images(paths: Sequence[Path], shape: tuple[int, int, int], camera: Camera | None) -> np.ndarray:
-    """uint8, count x height x width x channels. The count may be 0."""
+def load_images(
+    paths: Sequence[Path], shape: tuple[int, int, int], camera: Camera | None, scratch: Path | None = None
+) -> np.ndarray:
+    """uint8, count x height x width x channels. The count may be 0. They lie in a file in `scratch`."""
     converter = Converter(camera, shape) if camera else None
 
     def load(path: Path) -> np.ndarray:
@@ -22,4 +24,4 @@ def load_images(paths: Sequence[Path], shape: tuple[int, int, int], camera: Came
             converter.convert(load_frame(path, converter.camera)) if converter else load_image(path, *shape)
         )
 
-    return np.array(map_files(load, paths), np.uint8).reshape(-1, *shape)
+    return stack_on_disk(load, paths, shape, scratch)

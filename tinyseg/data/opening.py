@@ -83,7 +83,7 @@ def open_layout(layout: Layout, reading: Reading, recorded: Recorded, cache: Pat
         split: tuple(pairs[name] for name in pairs if places[name] == split) for split in (*SPLITS, UNUSED)
     }
     description = labelling.description + ", outlines filled" * bool(reading.fill_outlines)
-    dataset = Dataset(layout.root, splits, classes.names, description, pairing.notes)
+    dataset = Dataset(layout.root, splits, classes.names, description, pairing.notes, scratch=cache)
     return (
         _with_unlabelled(dataset, {path: facts[path] for path in unlabelled}, reading)
         if unlabelled

@@ -50,15 +50,15 @@ def score_masks(
     masks: Iterable[np.ndarray], truths: Iterable[np.ndarray], classes: int, distances: bool = False
 ) -> Scores:
     """Compare each mask with its truth, at the truth's size. `distances` take a few times longer."""
-    matrices, gaps = [], []
+    counts, gaps = [], []
     for mask, truth in zip(masks, truths, strict=True):
         mask = resize_mask(mask, *truth.shape)
-        matrices.append(confusion := _confusion(mask, truth, classes))
+        confusion = _confusion(mask, truth, classes)
+        counts.append(np.stack([confusion.diagonal(), confusion.sum(1), confusion.sum(0)]))
         if distances and len(present := 1 + np.flatnonzero((confusion.sum(0) + confusion.sum(1))[1:])):
             mask = np.where(truth == IGNORE, truth, mask)
             gaps.append(np.mean([surface_distances(mask == each, truth == each) for each in present], axis=0))
-    confusions = np.stack(matrices)
-    both, true, found = np.diagonal(confusions, axis1=1, axis2=2), confusions.sum(2), confusions.sum(1)
+    both, true, found = np.stack(counts, axis=1)
     iou = _percentages(both.sum(0), (true + found - both).sum(0))
     seen = true + found > 0
     dice = 2 * both / np.maximum(true + found, 1)
@@ -69,7 +69,7 @@ def score_masks(
         dice=_foreground_mean(dice, seen),
         mean_iou=float(np.mean([value for value in iou if value is not None] or 0)),
         iou=iou,
-        images=len(confusions),
+        images=len(counts),
         f_measure=_foreground_mean(f_measure, seen),
         class_dice=_percentages(dice.sum(0), seen.sum(0)),
         empty_images=int(empty.sum()),
