@@ -75,6 +75,19 @@ __attribute__((noinline)) static void initialize_variables(void) {
     }
 }
 
+/* A bootloader may leave its own interrupts on, or all of them masked. */
+static void take_over_interrupts(void) {
+    const uint32_t enable_registers = __ARM_ARCH >= 7 ? 8 : 1, clear_pending_systick = 1u << 25;
+    SYST_CSR = 0;
+    SCB_ICSR = clear_pending_systick;
+    for (uint32_t index = 0; index < enable_registers; index++) {
+        NVIC_ICER(index) = 0xFFFFFFFFu;
+    }
+    SCB_VTOR = (uint32_t)&vectors;
+    synchronize();
+    __asm__ volatile("cpsie i" ::: "memory");
+}
+
 void reset_handler(void) {
 #if defined(__ARM_FP) || defined(__ARM_FEATURE_MVE)
     SCB_CPACR |= 0xFu << 20; /* Coprocessors 10 and 11: the FPU and Helium. */
@@ -82,8 +95,7 @@ void reset_handler(void) {
 #ifdef __ARM_FEATURE_MVE
     SCB_CCR |= 1u << 19; /* Without it, low-overhead loops run their end instruction every time. */
 #endif
-    SCB_VTOR = (uint32_t)&vectors;
-    synchronize();
+    take_over_interrupts();
     port_start();
     initialize_variables();
     port_stop(main() == 0);

@@ -4,6 +4,9 @@
 
 #include "cortex_m.h"
 
+#define FICR_REVISION REGISTER(0x10000134)
+#define UICR_APPROTECT REGISTER(0x10001208)
+#define APPROTECT_DISABLE REGISTER(0x40000558)
 #define CLOCK_TASKS_HFCLKSTART REGISTER(0x40000000)
 #define CLOCK_EVENTS_HFCLKSTARTED REGISTER(0x40000100)
 #define NVMC_ICACHECNF REGISTER(0x4001E540)
@@ -23,6 +26,14 @@
 #define UART0_BAUDRATE REGISTER(0x40002524)
 
 #define CORE_MHZ 64u
+
+/* Newer chips lock the debug port at each reset, unless the firmware repeats what the UICR says. */
+static void keep_debug_port_open(void) {
+    const uint32_t first_that_locks = 5;
+    if (FICR_REVISION >= first_that_locks) {
+        APPROTECT_DISABLE = UICR_APPROTECT;
+    }
+}
 
 /* The internal oscillator is too inexact for a serial port. */
 static void start_crystal(void) {
@@ -47,6 +58,7 @@ static void start_console(void) {
 }
 
 void port_start(void) {
+    keep_debug_port_open();
     start_crystal();
     NVMC_ICACHECNF = 1;
     start_console();
