@@ -1,3 +1,5 @@
+import json
+import re
 from pathlib import Path
 
 import pytest
@@ -128,3 +130,23 @@ def test_a_wrong_change_is_explained(extending, text, complaint):
 def test_only_our_boards_can_be_extended(extending):
     with pytest.raises(TinysegError, match="extends 'stm32h8', which is not one of corstone-300"):
         extending("", "stm32h8")
+
+
+def test_the_boards_that_a_model_fits(cli, unet_file, board_file):
+    everywhere = cli("boards", unet_file)
+    assert everywhere.status == 0
+    assert all(re.search(rf"{board.name} +fits .* fits ", everywhere.out) for board in list_boards())
+    tiny, flashless = board_file("1K", name="tiny"), board_file("64K", flash="40K", name="flashless")
+    some = cli("boards", unet_file, "--board", tiny, "--board", flashless)
+    assert some.status == 0
+    assert re.search(r"tiny +NO: RAM .* NO: RAM .*\n +flashless +fits .* NO: flash ", some.out)
+    assert cli("boards", unet_file, "--board", tiny).status == 1
+
+
+@pytest.mark.emulator
+@pytest.mark.parametrize(("board", "is_verified"), [("rp2040", True), ("esp32s3", False)])
+def test_a_vendors_board_gets_sources_and_no_image(cli, unet_file, board, is_verified):
+    outcome = cli("convert", unet_file, "--board", board, "--runtime", "native", "-o", "out")
+    assert outcome.status == 0 and "bytes equal the oracle's" in outcome.out
+    assert json.loads(Path("out/report.json").read_text())["runtimes"]["native"]["verified"] is is_verified
+    assert list(Path("out").rglob("ts_conv.c")) and not list(Path("out").rglob("*.bin"))

@@ -1,11 +1,35 @@
-"""The command that lists the boards."""
+"""The command that lists the boards, and tries a model on each."""
+
+from pathlib import Path
+from typing import Annotated, Unpack
+
+from typer import Argument, Option
 
 import tinyseg
+from tinyseg.cli.options import MODEL_KINDS, Recipe, with_flags
+from tinyseg.options import PlanOptions
 
 
-def boards() -> None:
-    """List the boards."""
-    from tinyseg.report.boards import boards_table
+@with_flags
+def boards(
+    model: Annotated[Path | None, Argument(metavar="[MODEL]", help=MODEL_KINDS)] = None,
+    board: Annotated[
+        list[str] | None, Option(metavar="B", help="Only this board or board file. May be repeated.")
+    ] = None,
+    recipe: Recipe = None,
+    **options: Unpack[PlanOptions],
+) -> None:
+    """List the boards, or show where a model fits. Compiles nothing."""
+    from tinyseg.board import load_board
+    from tinyseg.report.boards import boards_table, fits_table
     from tinyseg.report.formats import text_table
 
-    print(text_table(boards_table(tinyseg.list_boards())))
+    if model is None:
+        print(text_table(boards_table([*map(load_board, board)] if board else tinyseg.list_boards())))
+        return
+    reports = tinyseg.report_boards(model, board or (), recipe=recipe, **options)
+    print(text_table(fits_table(reports)))
+    if not any(budget.fits for report in reports for budget in report.budgets):
+        raise tinyseg.GateError(
+            "It fits none of these. `tinyseg report MODEL --board B` says what would help."
+        )
