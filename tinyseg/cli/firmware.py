@@ -54,9 +54,17 @@ def report(
     board: Board = None,
     recipe: Recipe = None,
     form: Annotated[Literal["text", "json", "markdown", "html"], Option("--format")] = "text",
+    save: Annotated[
+        list[Path] | None,
+        Option(metavar="FILE", help="Also write it to a .json, .md, .html or .txt file. Can be repeated."),
+    ] = None,
     **options: Unpack[PlanOptions],
 ) -> None:
     """Check a model against a board's memory. Compiles nothing."""
+    from tinyseg.report.formats import save_report
+
     result = tinyseg.report_model(model, board, recipe=recipe, **options)
+    for path in save or ():
+        save_report(result, path)
     print(tinyseg.format_report(result, form), end="")
     result.require_pass()

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from tinyseg.report.baseline import Change, Comparison
 from tinyseg.report.table import Table, make_table
-from tinyseg.report.units import FIGURE_NAMES, amount, signed, size
+from tinyseg.report.units import FIGURE_NAMES, amount, shortened, signed, size
 
 _LAYERS_SHOWN = 8
 
@@ -17,7 +17,7 @@ def change_tables(comparison: Comparison) -> Iterator[Table]:
             len(layers) < len(comparison.layers)
         )
         rows = (
-            (each.name, each.state, signed(each.macs, amount), signed(each.weight_bytes, size))
+            (shortened(each.name), each.state, signed(each.macs, amount), signed(each.weight_bytes, size))
             for each in layers
         )
         yield make_table(f"Layers that changed{part}", ("<layer", "<how", ">MACs", ">weights"), rows)

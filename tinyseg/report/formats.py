@@ -4,9 +4,12 @@ from __future__ import annotations
 
 import json
 from collections.abc import Callable, Sequence
+from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
 from tinyseg.emit.render import printable
+from tinyseg.errors import TinysegError
+from tinyseg.files import write_atomically
 from tinyseg.plan.budget import require_choice
 from tinyseg.report.markdown import as_markdown
 from tinyseg.report.page import as_html
@@ -23,11 +26,23 @@ if TYPE_CHECKING:
 Format = Literal["text", "json", "markdown", "html"]
 
 _LAYERS_IN_TEXT = 6
+_SUFFIXES: dict[str, Format] = {".txt": "text", ".json": "json", ".md": "markdown", ".html": "html"}
 
 
 def format_report(report: Report, form: Format = "text") -> str:
     require_choice("format", form, _FORMATS)
     return _FORMATS[form](report)
+
+
+def save_report(report: Report, path: Path) -> None:
+    """In the form that the file's extension names."""
+    if not (form := _SUFFIXES.get(path.suffix.lower())):
+        raise TinysegError(f"Cannot tell which form {path} is to hold. End it in {', '.join(_SUFFIXES)}.")
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        write_atomically(path, format_report(report, form).encode())
+    except OSError as error:
+        raise TinysegError(f"Cannot write {path}: {error.strerror}.") from error
 
 
 def text_table(table: Table) -> str:

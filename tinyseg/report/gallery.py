@@ -19,9 +19,9 @@ from tinyseg.graph.mask import count_classes
 from tinyseg.graph.ops import count_macs
 from tinyseg.graph.pixels import pixel_table
 
-_WORST, _TYPICAL = 4, 2
+_WORST, _TYPICAL, _BEST = 4, 2, 2
 _LEAST_IMAGES, _MOST_IMAGES = 16, 200
-_MOST_MACS = 1_500_000_000
+_MOST_MACS = 2_500_000_000
 """Over all the images, which keeps the oracle's work to a few seconds."""
 _TILE = 256
 _WRONG = (255, 59, 48)
@@ -79,8 +79,12 @@ def make_gallery(graph: Graph, pixels: str | None, dataset: Dataset | None) -> G
 
 
 def _choose(ranking: list[int]) -> dict[int, str]:
-    worst, rest = ranking[: min(_WORST, max(len(ranking) // 2, 1))], ranking[len(ranking) // 2 :]
-    kinds = {**dict.fromkeys(rest[:_TYPICAL], "typical"), rest[-1]: "best", **dict.fromkeys(worst, "worst")}
+    middle = len(ranking) // 2
+    kinds = {
+        **dict.fromkeys(ranking[middle:][:_TYPICAL], "typical"),
+        **dict.fromkeys(ranking[middle + 1 :][-_BEST:], "best"),
+        **dict.fromkeys(ranking[:middle][:_WORST], "worst"),
+    }
     return {at: kinds[at] for at in ranking if at in kinds}
 
 
