@@ -21,7 +21,8 @@ from tinyseg.graph.tflite import serialize_tflite
 # The page goes in a frame of each size and colour scheme, and this script measures what the browser made.
 PROBE = """<!doctype html><meta charset="utf-8"><body>{frames}<script>
 onload = () => {{
-  const results = [...document.querySelectorAll("iframe")].map(({{contentDocument: page, contentWindow: view}}) => {{
+  const results = [...document.querySelectorAll("iframe")].map(frame => {{
+    const page = frame.contentDocument, view = frame.contentWindow;
     const all = selector => [...page.querySelectorAll(selector)];
     const width = element => element.getBoundingClientRect().width;
     all("details").forEach(each => each.open = true);
@@ -34,7 +35,8 @@ onload = () => {{
       images: all("img").map(each => each.naturalWidth),
       captions: all("figcaption").map(each => each.innerText),
       foreign: all("script, [href], [src]:not([src^='data:'])").length,
-      banks: all("#banks .bar").map(bar => [...bar.children].reduce((sum, i) => sum + width(i), 0) / width(bar)),
+      banks: all("#banks .bar").map(
+        bar => [...bar.children].reduce((sum, i) => sum + width(i), 0) / width(bar)),
       peaks: all("svg.columns").map(svg => Math.max(...[...svg.children].map(
         rect => rect.getBoundingClientRect().height)) / svg.clientHeight),
     }};
@@ -52,8 +54,16 @@ def in_browser(page):
     )
     (probe := Path("probe.html").absolute()).write_text(PROBE.format(frames=frames), encoding="utf-8")
     offline = ("--disable-background-networking", "--host-resolver-rules=MAP * ~NOTFOUND")
-    flags = ("--headless", "--no-sandbox", "--disable-gpu", f"--user-data-dir={probe.parent}/profile", *offline)
-    done = subprocess.run(["chromium", *flags, "--dump-dom", probe.as_uri()], capture_output=True, timeout=180)
+    flags = (
+        "--headless",
+        "--no-sandbox",
+        "--disable-gpu",
+        f"--user-data-dir={probe.parent}/profile",
+        *offline,
+    )
+    done = subprocess.run(
+        ["chromium", *flags, "--dump-dom", probe.as_uri()], capture_output=True, timeout=180
+    )
     return json.loads(html.unescape(re.search("<body>(.*)</body>", done.stdout.decode(), re.S)[1]))
 
 
@@ -65,9 +75,18 @@ def test_the_page_shows_each_part_at_any_width_and_loads_nothing(cli, stages):  
     save(Path("data/masks", f"{Path(spoiled).name}.png"), np.full_like(scene(0), 2))
     report = tinyseg.convert_model(board="stm32f4", build=False)
     dark, light = in_browser(tinyseg.format_report(replace(report, model=HOSTILE_NAME * 3), "html"))
-    assert dark["colours"][0] > 200 > 50 > dark["colours"][1] and light["colours"][0] < 50 < 200 < light["colours"][1]
+    assert (
+        dark["colours"][0] > 200 > 50 > dark["colours"][1]
+        and light["colours"][0] < 50 < 200 < light["colours"][1]
+    )
     for seen in (dark, light):
-        assert seen["headings"] == ["Use by bank", "Memory over time", "Cost by layer", "Scores", "Sample masks"]
+        assert seen["headings"] == [
+            "Use by bank",
+            "Memory over time",
+            "Cost by layer",
+            "Scores",
+            "Sample masks",
+        ]
         assert (seen["overflow"], seen["foreign"]) == (0, 0) and "STM32F407VG" in seen["text"]
         assert HOSTILE_NAME.replace("\n", " ") in seen["text"] and "<first>" in seen["text"]
         assert seen["images"] and all(seen["images"]) and seen["captions"][0].startswith(f"worst {spoiled}")
@@ -77,11 +96,16 @@ def test_the_page_shows_each_part_at_any_width_and_loads_nothing(cli, stages):  
 
 
 def render_markdown(report):
-    return MarkdownIt("commonmark").enable(["table", "strikethrough"]).render(tinyseg.format_report(report, "markdown"))
+    return (
+        MarkdownIt("commonmark")
+        .enable(["table", "strikethrough"])
+        .render(tinyseg.format_report(report, "markdown"))
+    )
 
 
 @pytest.mark.parametrize(
-    "name", ["a|b\\|c", "``x` [a](b)", "<img/src=x>", "@someone #1", "www.example.com", "*a* _b_ ~~c~~", "`a` `b"]
+    "name",
+    ["a|b\\|c", "``x` [a](b)", "<img/src=x>", "@someone #1", "www.example.com", "*a* _b_ ~~c~~", "`a` `b"],
 )
 def test_a_name_in_markdown_is_plain_text_or_code(tmp_path, name):
     net = GraphBuilder((8, 8, 1))
@@ -102,4 +126,7 @@ def test_the_markdown_of_a_deep_model_fits_in_a_comment(tmp_path):
     graph = net.graph(x)
     graph = graph.substitute({each: replace(each, name=each.name * 200) for each in graph.tensors})
     (tmp_path / "m.tflite").write_bytes(serialize_tflite(graph))
-    assert len(tinyseg.format_report(tinyseg.report_model(tmp_path / "m.tflite", "stm32h7"), "markdown")) < 10_000
+    assert (
+        len(tinyseg.format_report(tinyseg.report_model(tmp_path / "m.tflite", "stm32h7"), "markdown"))
+        < 10_000
+    )
