@@ -7,9 +7,9 @@ from pathlib import Path
 from tinyseg.errors import TinysegError
 from tinyseg.target.tools import HOST_COMPILER, execute
 
-_APP = ("main.c", "console.c", "frames.c", "link.c", "test_image.c", "buffers_native.c")
+_APP = ("main.c", "console.c", "feed.c", "frames.c", "link.c", "test_image.c", "buffers_native.c")
 _FLAGS = (
-    "-O1",
+    "-O0",
     "-g",
     "-Wall",
     "-Wextra",

@@ -9,8 +9,10 @@
 static uint64_t cycles;
 
 void stopwatch_start(void) { cycles = 0; }
-uint64_t stopwatch_read(void) { return cycles += 1u << 30; /* So that every count is past 32 bits. */ }
-uint64_t stopwatch_stop(void) { return cycles += 1ull << 32; }
+uint64_t stopwatch_read(void) { return cycles += 1ull << 32; /* So that every count is past 32 bits. */ }
+void stopwatch_show_life(bool on) {
+    if (on) putchar(0x16);
+}
 
 uint32_t port_clock_mhz(void) { return 100; }
 bool port_is_serial(void) { return true; }

@@ -1,6 +1,7 @@
 """`tinyseg flash`, through all of pyOCD to a stand-in probe, and the link to each emulated board."""
 
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -17,7 +18,7 @@ from benchmarks.serial_link import EMULATOR_TIMEOUT, check_board
 from tinyseg import TinysegError, convert_model, list_boards
 from tinyseg.board import load_board
 from tinyseg.graph.tflite import serialize_tflite
-from tinyseg.plan.budget import DEMO_STACK_BYTES
+from tinyseg.plan.budget import DEMO_CODE_BYTES, DEMO_STACK_BYTES
 from tinyseg.target.boot import boot
 from tinyseg.target.programmer import program
 from tinyseg.target.tools import CROSS_COMPILER
@@ -165,13 +166,25 @@ def test_a_protected_chip_is_erased_on_request():
     assert probe.chip.booted.rstrip(b"\xff") == b"new."
 
 
-@pytest.mark.parametrize("board", ["stm32h7", "stm32f4", "nrf52840", "corstone-300"])
-def test_the_demo_stays_within_its_share_of_the_stack(unet_file, tmp_path, board):
-    """The demo has no recursion, so all its frames together, and one interrupt's, are an upper bound."""
-    convert_model(unet_file, board, runtime="native", out=tmp_path / "fw", build=False)
-    sources = [f"app/{name}.c" for name in ("main", "link", "frames", "stopwatch", "port", "startup")]
-    compiler = [CROSS_COMPILER.program, *load_board(board).core.flags, "-O2", "-fstack-usage", "-I", "native"]
-    subprocess.run([*compiler, "-c", *sources], cwd=tmp_path / "fw", check=True)
-    lines = [line for path in tmp_path.glob("fw/*.su") for line in path.read_text().splitlines()]
-    frames, interrupt = [int(line.split("\t")[1]) for line in lines], 112
-    assert max(frames) > 256 and sum(frames) + interrupt <= DEMO_STACK_BYTES
+@pytest.mark.parametrize(("board", "rows"), [("stm32h7", True), ("corstone-300", False)])
+def test_the_demo_stays_within_its_share_of_flash_and_stack(unet_file, tmp_path, board, rows):
+    folder = tmp_path / "fw"
+    report = convert_model(unet_file, board, runtime="native", out=folder, rows=rows, camera="40x30,grey")
+    library, test_image = report.verdicts["native"].linked_flash_bytes, 16 * 20
+    assert (folder / "native.bin").stat().st_size - library - test_image <= DEMO_CODE_BYTES
+
+    flags = [*load_board(board).core.flags, "-O2", "-fcallgraph-info=su", "-I", "native", "-c"]
+    subprocess.run([CROSS_COMPILER.program, *flags, *folder.glob("app/*.c")], cwd=folder, check=True)
+    graph = re.sub(r'"[^"]*\.c:(?=[a-z])', '"', "".join(path.read_text() for path in folder.glob("*.ci")))
+    frames = dict(re.findall(r'title: "(\S+)" label: "[^"]*\\n(\d+) bytes', graph))
+    calls = re.findall(r'sourcename: "(\S+)" targetname: "(\S+)"', graph)
+
+    def depth(function):
+        """Without the library's own frames. The library, and any pointer, may lead to each callback."""
+        callees = [callee for caller, callee in calls if caller == function]
+        if re.match("__indirect_call|tinyseg_(run|rows)", function):
+            callees = ["observe", "send_output", "add_to_checksum"]
+        return int(frames.get(function, 0)) + max(map(depth, callees), default=0)
+
+    interrupt = 112 + depth("systick_handler")
+    assert depth("link_serve") > 512 and depth("reset_handler") + interrupt <= DEMO_STACK_BYTES

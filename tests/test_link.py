@@ -12,10 +12,12 @@ from pathlib import Path
 import numpy as np
 import pytest
 import serial
-from graphs import noise, small_unet
+from graphs import GraphBuilder, noise, small_unet
+from PIL import Image
 
 from benchmarks.host_demo import build_host_demo
 from tinyseg import TinysegError, convert_model, run_project
+from tinyseg.camera import Converter, parse_camera
 from tinyseg.graph.mask import to_mask
 from tinyseg.graph.oracle import oracle
 from tinyseg.graph.tflite import serialize_tflite
@@ -23,6 +25,7 @@ from tinyseg.target.frames import END, FrameReader, encode_frame
 from tinyseg.target.link import Kind, Link, open_link
 
 PATIENT = 60
+CAMERA = "150x20,rgb565be,pitch=320"
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="needs pseudo-terminals and sanitizers")
 
 
@@ -182,7 +185,42 @@ def test_run_gives_masks_and_each_layers_cycles(cli, project, port, unet):
     assert np.load("out.npy").tobytes() == b"".join(mask_of(unet, tensor) for tensor in tensors)
     assert "DEPTHWISE_CONV_2D" in outcome.out and f"the native firmware on {port}" in outcome.out
     timing = run_project(project, ["in.npy"], port, profile=True, timeout=PATIENT).timing
-    assert timing.cycles == (2**32, 2**32) and max(cycles for *_, cycles in timing.layers) > 2**32
+    assert timing.cycles == (2**32, 2**32) and all(cycles >= 2**32 for *_, cycles in timing.layers)
+
+
+@pytest.mark.parametrize(
+    ("rows", "camera"), [(True, None), (False, CAMERA), (True, CAMERA), (True, "24x20,grey")]
+)
+def test_rows_and_frames_go_through_the_link(cli, rows, camera):
+    """Rows are longer than a piece, and there are more layers than one inference counts."""
+    net = GraphBuilder((8, 96, 3))
+    x = net.conv(net.input, 4, 1, 2)
+    for _ in range(16):
+        x = net.depthwise(x)
+    graph, fw = net.graph(net.conv(x, 3)), Path("fw").absolute()
+    Path("m.tflite").write_bytes(serialize_tflite(graph))
+    convert_model("m.tflite", "stm32h7", runtime="native", out=fw, build=False, rows=rows, camera=camera)
+    rng = np.random.default_rng(0)
+    if camera:
+        converter = Converter(parse_camera(camera), graph.input.hwc)
+        frames = rng.integers(0, 256, (2, converter.camera.frame_bytes), np.uint8)
+        frames.tofile(source := "clip.raw")
+        images = [converter.convert(frame.tobytes()) for frame in frames]
+    else:
+        images = [rng.integers(0, 256, graph.input.hwc, np.uint8)]
+        Image.fromarray(images[0]).save(source := "a.png")
+    np.save("in.npy", noise(graph))
+    with on_a_terminal(build_host_demo(fw)) as port:
+        ran = run_project(fw, [source], port, profile=True, timeout=PATIENT)
+        raw = cli("run", fw, "in.npy", "--on", port, "--timeout", PATIENT)
+    for image, path in zip(images, ran.outputs, strict=True):
+        with Image.open(path) as mask:
+            assert mask.tobytes() == mask_of(graph, (image ^ 128).view(np.int8))
+    assert len(ran.timing.layers) > 16 and all(cycles for *_, cycles in ran.timing.layers)
+    if camera == "24x20,grey":
+        assert "a row of this tensor is longer" in raw.err
+    else:
+        assert np.load("predictions/in.npy").tobytes() == mask_of(graph, noise(graph))
 
 
 def test_other_firmware_is_refused(cli, project, port, unet):

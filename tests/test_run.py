@@ -7,6 +7,8 @@ import pytest
 from graphs import GraphBuilder, noise
 from PIL import Image
 
+from tinyseg.camera import Converter, parse_camera
+from tinyseg.data.frames import load_frames
 from tinyseg.graph.mask import to_mask
 from tinyseg.graph.oracle import oracle
 from tinyseg.graph.tflite import serialize_tflite
@@ -58,6 +60,19 @@ def test_a_tensor_is_fed_as_it_is(cli, convert, unet, place):
     output = np.load("out.npy")
     assert output.dtype == np.int8
     assert np.array_equal(output, np.concatenate([oracle(unet)(tensor) for tensor in tensors]))
+
+
+@pytest.mark.parametrize("place", [PLACES[0], PLACES[2]])
+def test_with_a_camera_images_and_raw_frames_go_through_its_conversion(cli, convert, photos, unet, place):
+    convert("--camera", "48x36,yuyv")
+    camera = parse_camera("48x36,yuyv")
+    np.random.default_rng(0).integers(0, 256, 2 * camera.frame_bytes, np.uint8).tofile("my photos/clip.yuv")
+    assert cli("run", "fw", "my photos", "my photos/clip.yuv", *place).status == 0
+    frames = [*load_frames(Path("my photos/a.png"), camera), *load_frames(Path("my photos/clip.yuv"), camera)]
+    for name, frame in zip(("a", "clip-0000", "clip-0001"), frames, strict=True):
+        tensor = (Converter(camera, unet.input.hwc).convert(frame) ^ 128).view(np.int8)
+        with Image.open(f"predictions/{name}.png") as written:
+            assert np.array_equal(written, to_mask(unet.output, oracle(unet)(tensor)))
 
 
 def test_logits_become_a_mask_and_the_only_runtime_is_taken(cli, convert, photos):

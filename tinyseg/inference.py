@@ -9,7 +9,9 @@ from pathlib import Path
 
 import numpy as np
 
-from tinyseg.data.images import find_images, load_image, save_mask
+from tinyseg.camera import Camera
+from tinyseg.data.frames import load_frames
+from tinyseg.data.images import IMAGE_SUFFIXES, find_images, load_image, save_mask
 from tinyseg.errors import TinysegError
 from tinyseg.files import write_atomically
 from tinyseg.graph import Tensor
@@ -33,6 +35,18 @@ class Ran:
     """From a board."""
 
 
+@dataclass(frozen=True)
+class _Source:
+    path: Path
+    frame: int | None
+    """Its number, in a raw file that holds several."""
+
+    @property
+    def result_name(self) -> str:
+        number = "" if self.frame is None else f"-{self.frame:04}"
+        return self.path.stem + number + (".npy" if _is_tensor(self.path) else ".png")
+
+
 def run_project(
     directory: Path | str,
     inputs: Iterable[Path | str],
@@ -54,7 +68,7 @@ def run_project(
             "The report of `tinyseg convert` has each layer's instructions in the emulator."
         )
     layers = read_layers(player.directory, player.runtime) if profile else []
-    sources = _find_inputs(map(Path, inputs))
+    sources = _find_inputs(map(Path, inputs), player.description.camera)
     pairs = _pair_with_outputs(sources, Path(out or _DEFAULT_FOLDER))
     written = tuple(destination for _, destination in pairs)
     first = _load(sources[0], player)[0]  # The wrong kind of input is refused before any wait.
@@ -73,7 +87,7 @@ def _is_tensor(path: Path) -> bool:
     return path.suffix.lower() == ".npy"
 
 
-def _find_inputs(paths: Iterable[Path]) -> list[Path]:
+def _find_inputs(paths: Iterable[Path], camera: Camera | None) -> list[_Source]:
     found = [file for path in paths for file in (find_images(path) if path.is_dir() else [path])]
     if absent := next((path for path in found if not path.exists()), None):
         raise TinysegError(f"There is no file or folder {absent}.")
@@ -81,34 +95,39 @@ def _find_inputs(paths: Iterable[Path]) -> list[Path]:
         raise TinysegError(
             "There are no images to run. Give image files, a folder of them, or a .npy tensor."
         )
-    return list(dict.fromkeys(found))
+    sources = []
+    for path in dict.fromkeys(found):
+        is_raw = not _is_tensor(path) and path.suffix.lower() not in IMAGE_SUFFIXES
+        count = len(load_frames(path, camera)) if camera and is_raw else 1
+        sources += [_Source(path, frame if count > 1 else None) for frame in range(count)]
+    return sources
 
 
-def _pair_with_outputs(sources: Sequence[Path], out: Path) -> list[tuple[Path, Path]]:
-    names = [source.stem + (".npy" if _is_tensor(source) else ".png") for source in sources]
+def _pair_with_outputs(sources: Sequence[_Source], out: Path) -> list[tuple[_Source, Path]]:
+    first = sources[0]
     if out.suffix.lower() not in (".npy", ".png") or out.is_dir():
-        destinations = [out / name for name in names]
+        destinations = [out / source.result_name for source in sources]
     elif len(sources) > 1:
         raise TinysegError(f"-o {out} is one file, and there are {len(sources)} inputs. Give a folder.")
-    elif _is_tensor(out) != _is_tensor(sources[0]):
-        raise TinysegError(f"{sources[0]} gives a {Path(names[0]).suffix} file. End -o with that.")
+    elif _is_tensor(out) != _is_tensor(first.path):
+        raise TinysegError(f"{first.path} gives a {Path(first.result_name).suffix} file. End -o with that.")
     else:
         destinations = [out]
-    inputs, claimed = {source.resolve() for source in sources}, dict[Path, Path]()
+    inputs, claimed = {source.path.resolve() for source in sources}, dict[Path, Path]()
     for source, destination in zip(sources, destinations, strict=True):
         if destination.resolve() in inputs:
             raise TinysegError(f"The result would overwrite the input {destination}. Choose another -o.")
-        if claimed.setdefault(destination, source) != source:
+        if (other := claimed.setdefault(destination, source.path)) != source.path:
             raise TinysegError(
-                f"{claimed[destination]} and {source} would both give {destination}. Run them separately."
+                f"{other} and {source.path} would both give {destination}. Run them separately."
             )
     return list(zip(sources, destinations, strict=True))
 
 
-def _load(path: Path, player: Player) -> np.ndarray:
-    """The file as a stack of inputs."""
-    if _is_tensor(path):
-        return _load_tensors(path, player.graph.input)
+def _load(source: _Source, player: Player) -> np.ndarray:
+    """A stack of inputs."""
+    if _is_tensor(source.path):
+        return _load_tensors(source.path, player.graph.input)
     if player.description.pixels == "none":
         raise TinysegError(
             f"{player.directory} was converted with --pixels none, so it takes int8 .npy tensors only."
@@ -117,13 +136,14 @@ def _load(path: Path, player: Player) -> np.ndarray:
         raise TinysegError(
             "The model takes its own arg-max. To get PNG masks, convert it with --output mask."
         )
-    return load_image(path, *player.graph.input.hwc)[None]
+    if camera := player.description.camera:
+        return np.array(load_frames(source.path, camera)[source.frame or 0])[None]
+    return load_image(source.path, *player.graph.input.hwc)[None]
 
 
 def _load_tensors(path: Path, wanted: Tensor) -> np.ndarray:
     try:
-        with path.open("rb") as file:
-            values = np.lib.format.read_array(file)
+        values = np.lib.format.open_memmap(path, "r")
     except (OSError, ValueError) as error:
         raise TinysegError(f"Cannot read {path} as a NumPy array. Write it with numpy.save.") from error
     is_stack = values.shape[1:] == wanted.shape[1:] and len(values) > 0
@@ -131,15 +151,15 @@ def _load_tensors(path: Path, wanted: Tensor) -> np.ndarray:
         raise TinysegError(
             f"{path} is {values.dtype} {list(values.shape)}, and the model takes int8 {list(wanted.shape)}."
         )
-    return values.reshape(-1, *wanted.hwc)
+    return np.array(values).reshape(-1, *wanted.hwc)
 
 
-def _play_all(play: Play, player: Player, pairs: Sequence[tuple[Path, Path]]) -> None:
+def _play_all(play: Play, player: Player, pairs: Sequence[tuple[_Source, Path]]) -> None:
     for start in range(0, len(pairs), _IMAGES_AT_ONCE):
         _play_batch(play, player, pairs[start : start + _IMAGES_AT_ONCE])
 
 
-def _play_batch(play: Play, player: Player, pairs: Sequence[tuple[Path, Path]]) -> None:
+def _play_batch(play: Play, player: Player, pairs: Sequence[tuple[_Source, Path]]) -> None:
     stacks = [_load(source, player) for source, _ in pairs]
     results = iter(play([image for stack in stacks for image in stack]))
     for stack, (_, destination) in zip(stacks, pairs, strict=True):

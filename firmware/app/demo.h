@@ -4,10 +4,13 @@
 
 #include "tinyseg.h"
 
-/* buffers.c: each is in the RAM bank that the budget gave it. */
+/* buffers.c: each is in the RAM bank that the budget gave it. In rows mode, they hold one row each. */
 extern const tinyseg_block demo_blocks[TINYSEG_BLOCK_COUNT];
-extern tinyseg_pixel demo_image[TINYSEG_IMAGE_BYTES];
-extern tinyseg_output demo_output[TINYSEG_OUTPUT_BYTES];
+extern tinyseg_pixel demo_image[TINYSEG_INPUT_BUFFER_BYTES];
+extern tinyseg_output demo_output[TINYSEG_OUTPUT_BUFFER_BYTES];
+#if TINYSEG_HAS_CAMERA && !TINYSEG_ROWS
+extern uint8_t demo_frame[TINYSEG_FRAME_BYTES];
+#endif
 
 /* The checksums of what the TFLite interpreter makes of the test image. */
 extern const uint32_t demo_output_checksum, demo_logits_checksum;

@@ -27,8 +27,8 @@ function(tinyseg_demo runtime)
     return()
   endif()
   add_executable(${target}
-    app/main.c app/console.c app/frames.c app/link.c app/port.c app/startup.c app/stopwatch.c app/test_image.c
-    app/buffers_${runtime}.c)
+    app/main.c app/console.c app/feed.c app/frames.c app/link.c app/port.c app/startup.c app/stopwatch.c
+    app/test_image.c app/buffers_${runtime}.c)
   tinyseg_link(${target} ${runtime} "${CMAKE_CURRENT_SOURCE_DIR}/app/board.ld")
   set_target_properties(${target} PROPERTIES OUTPUT_NAME ${runtime})
   if(NOT CMAKE_SOURCE_DIR STREQUAL CMAKE_CURRENT_SOURCE_DIR)

@@ -5,13 +5,13 @@
 #include <string.h>
 
 #include "demo.h"
+#include "feed.h"
 #include "frames.h"
 #include "port.h"
-#include "stopwatch.h"
 
 #define VERSION 1
 #define PIECE_BYTES (FRAME_PAYLOAD_BYTES - sizeof(header))
-#define PROFILED_LAYERS (PIECE_BYTES / sizeof(uint64_t))
+#define PROFILED_LAYERS 16
 
 enum { HELLO = 1, START, INPUT };
 enum { IDENTITY = 0x81, ACCEPTED, REFUSED, OUTPUT, LAYERS, DONE, FAILED };
@@ -42,7 +42,8 @@ typedef struct {
 /* One inference, from START to DONE. */
 typedef struct {
     order order;
-    size_t missing_bytes;
+    tinyseg_probe probe;
+    feed feed;
     receipt receipt;
     uint64_t layer_start, layer_cycles[PROFILED_LAYERS];
 } job;
@@ -59,7 +60,8 @@ static void answer(const server *self, uint32_t kind, const void *body, size_t s
     frame_write(&head, sizeof head, body, size);
 }
 
-static void send_output(server *self, const void *output, size_t size) {
+static void send_output(void *context, const void *output, size_t size) {
+    server *self = context;
     receipt *receipt = &self->job.receipt;
     receipt->output_checksum = tinyseg_checksum(receipt->output_checksum, output, size);
     for (size_t sent = 0; sent < size; sent += PIECE_BYTES) {
@@ -69,52 +71,50 @@ static void send_output(server *self, const void *output, size_t size) {
 
 /* One inference counts a few layers only, so that the demo's RAM does not grow with the model. */
 static void observe(void *context, unsigned layer) {
-    const uint64_t now = stopwatch_read();
     job *job = context;
+    const uint64_t now = feed_cycles_now(&job->feed);
     const unsigned place = layer - job->order.first_layer;
     if (place < PROFILED_LAYERS) job->layer_cycles[place] += now - job->layer_start;
-    job->layer_start = stopwatch_read();
+    job->layer_start = feed_cycles_now(&job->feed);
 }
 
-static void infer(server *self) {
+static bool start(server *self, const uint8_t *body) {
     job *job = &self->job;
+    memset(job, 0, sizeof *job);
+    memcpy(&job->order, body, sizeof job->order);
     const uint32_t options = job->order.options;
-    const tinyseg_probe probe = {
-        .raw_input = options & RAW_INPUT, .observer = options & PROFILE ? observe : NULL, .context = job};
-    stopwatch_start();
-    const tinyseg_status status = tinyseg_run_probed(self->model, demo_image, demo_output, options ? &probe : NULL);
-    job->receipt.cycles = stopwatch_stop();
-    if (status != TINYSEG_OK) {
-        answer(self, FAILED, NULL, 0);
-        return;
-    }
-    send_output(self, demo_output, sizeof demo_output);
-    if (options & PROFILE) answer(self, LAYERS, job->layer_cycles, sizeof job->layer_cycles);
-    answer(self, DONE, &job->receipt, sizeof job->receipt);
+    job->probe.raw_input = options & RAW_INPUT;
+    job->probe.observer = options & PROFILE ? observe : NULL;
+    job->probe.context = job;
+    job->feed.model = self->model;
+    job->feed.probe = options ? &job->probe : NULL;
+    job->feed.is_frame = TINYSEG_HAS_CAMERA && !job->probe.raw_input;
+    job->feed.give = send_output;
+    job->feed.context = self;
+    return feed_start(&job->feed);
 }
 
 static void take_input(server *self, const uint8_t *piece, size_t size) {
     job *job = &self->job;
-    memcpy(demo_image + sizeof demo_image - job->missing_bytes, piece, size);
     job->receipt.input_checksum = tinyseg_checksum(job->receipt.input_checksum, piece, size);
-    job->missing_bytes -= size;
-    if (job->missing_bytes) {
+    feed_take(&job->feed, piece, size);
+    if (job->feed.status != TINYSEG_OK) {
+        answer(self, FAILED, NULL, 0);
+    } else if (feed_missing_bytes(&job->feed)) {
         answer(self, ACCEPTED, NULL, 0);
     } else {
-        infer(self);
+        if (job->order.options & PROFILE) answer(self, LAYERS, job->layer_cycles, sizeof job->layer_cycles);
+        job->receipt.cycles = job->feed.cycles;
+        answer(self, DONE, &job->receipt, sizeof job->receipt);
     }
 }
 
 static void handle(server *self, uint32_t kind, const uint8_t *body, size_t size) {
-    job *job = &self->job;
     if (kind == HELLO) {
         answer(self, IDENTITY, &self->identity, sizeof self->identity);
-    } else if (kind == START && size == sizeof job->order && self->identity.verdict == SELF_TEST_PASSED) {
-        memset(job, 0, sizeof *job);
-        memcpy(&job->order, body, size);
-        job->missing_bytes = sizeof demo_image;
-        answer(self, ACCEPTED, NULL, 0);
-    } else if (kind == INPUT && size && size <= job->missing_bytes) {
+    } else if (kind == START && size == sizeof(order) && self->identity.verdict == SELF_TEST_PASSED) {
+        answer(self, start(self, body) ? ACCEPTED : REFUSED, NULL, 0);
+    } else if (kind == INPUT && size && size <= feed_missing_bytes(&self->job.feed)) {
         take_input(self, body, size);
     } else if (kind < IDENTITY) { /* Answering an answer would never end on a line that echoes. */
         answer(self, REFUSED, NULL, 0);

@@ -1,33 +1,42 @@
 /* Runs the model on the built-in test image, prints the verdict and the time, and then serves the serial link. */
 #include "console.h"
 #include "demo.h"
+#include "feed.h"
 #include "link.h"
 #include "port.h"
 #include "stopwatch.h"
 
+static void add_to_checksum(void *checksum, const void *output, size_t size) {
+    *(uint32_t *)checksum = tinyseg_checksum(*(uint32_t *)checksum, output, size);
+}
+
+/* In rows mode, a camera leaves no way in for an image. The same bytes then stand in for a frame. */
+#define TESTS_ON_A_FRAME (TINYSEG_ROWS && TINYSEG_HAS_CAMERA)
+
+static bool gives_expected_output(tinyseg_model *model, const tinyseg_probe *probe, uint64_t *cycles) {
+    uint32_t checksum = 0;
+    feed run = {model, probe, TESTS_ON_A_FRAME, add_to_checksum, .context = &checksum};
+    feed_start(&run);
+    while (feed_missing_bytes(&run)) feed_take(&run, demo_test_image, demo_test_image_size);
+    if (!probe) *cycles = run.cycles;
+    return run.status == TINYSEG_OK && (TESTS_ON_A_FRAME || checksum == demo_output_checksum);
+}
+
 static self_test_verdict test(tinyseg_model *model, uint64_t *cycles) {
     if (tinyseg_init(model, demo_blocks) != TINYSEG_OK) return SELF_TEST_REFUSED;
-
-    /* A camera would fill this buffer. */
-    for (size_t index = 0; index < TINYSEG_IMAGE_BYTES; index++) {
-        demo_image[index] = demo_test_image[index % demo_test_image_size];
-    }
-
-    const uint64_t start = stopwatch_read();
-    const tinyseg_status status = tinyseg_run(model, demo_image, demo_output);
-    *cycles = stopwatch_read() - start;
-    if (status != TINYSEG_OK || tinyseg_checksum(0, demo_output, sizeof demo_output) != demo_output_checksum) {
-        return SELF_TEST_WRONG_OUTPUT;
-    }
-
+    if (!gives_expected_output(model, NULL, cycles)) return SELF_TEST_WRONG_OUTPUT;
+#if TESTS_ON_A_FRAME
+    stopwatch_show_life(true);
+    const tinyseg_status status = tinyseg_self_test(model, demo_image, demo_output);
+    stopwatch_show_life(false);
+    return status == TINYSEG_OK ? SELF_TEST_PASSED : SELF_TEST_WRONG_OUTPUT;
+#else
     /* A mask of one class proves little, so a second run checks the logits behind it. */
     uint32_t logits_checksum = 0;
     const tinyseg_probe probe = {.logits_checksum = &logits_checksum};
-    if (tinyseg_run_probed(model, demo_image, demo_output, &probe) != TINYSEG_OK ||
-        logits_checksum != demo_logits_checksum) {
-        return SELF_TEST_WRONG_LOGITS;
-    }
-    return SELF_TEST_PASSED;
+    const bool is_right = gives_expected_output(model, &probe, cycles) && logits_checksum == demo_logits_checksum;
+    return is_right ? SELF_TEST_PASSED : SELF_TEST_WRONG_LOGITS;
+#endif
 }
 
 static void print_verdict(self_test_verdict verdict, uint64_t cycles) {
@@ -56,7 +65,6 @@ int main(void) {
     uint64_t cycles = 0;
     stopwatch_start();
     const self_test_verdict verdict = test(&model, &cycles);
-    stopwatch_stop();
     print_verdict(verdict, cycles);
     if (port_is_serial()) link_serve(&model, verdict, cycles);
     return verdict != SELF_TEST_PASSED;

@@ -8,14 +8,14 @@
 #define SIGN_OF_LIFE 0x16
 
 static volatile uint32_t periods;
+static volatile bool shows_life;
 
 void systick_handler(void) {
     periods++;
-    if (port_is_serial()) port_write(SIGN_OF_LIFE);
+    if (shows_life) port_write(SIGN_OF_LIFE);
 }
 
 void stopwatch_start(void) {
-    periods = 0;
     SYST_RVR = PERIOD - 1;
     SYST_CVR = 0;
     SYST_CSR = ON_CORE_CLOCK_WITH_INTERRUPT;
@@ -31,9 +31,4 @@ uint64_t stopwatch_read(void) {
     return (uint64_t)whole * PERIOD + (PERIOD - remaining) % PERIOD;
 }
 
-uint64_t stopwatch_stop(void) {
-    const uint64_t cycles = stopwatch_read();
-    SYST_CSR = 0;
-    synchronize(); /* An interrupt that is pending is taken here, and not within the next frame. */
-    return cycles;
-}
+void stopwatch_show_life(bool on) { shows_life = on && port_is_serial(); }

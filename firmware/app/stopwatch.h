@@ -2,15 +2,14 @@
 #ifndef STOPWATCH_H
 #define STOPWATCH_H
 
+#include <stdbool.h>
 #include <stdint.h>
 
-/* Counts from 0. Until it is stopped, a sign of life (ASCII SYN) goes to the console every 2^24 cycles,
- * by which the host tells a long inference from a dead line. */
 void stopwatch_start(void);
-
 uint64_t stopwatch_read(void);
 
-/* Gives the final count. */
-uint64_t stopwatch_stop(void);
+/* While this is on, a sign of life (ASCII SYN) goes to the console every 2^24 cycles, by which the host tells a
+ * long inference from a dead line. Nothing else may write to the console meanwhile. */
+void stopwatch_show_life(bool on);
 
 #endif

@@ -30,7 +30,7 @@ _IDENTITY = struct.Struct("<IHHQ8s")
 _ORDER = struct.Struct("<II")
 _RECEIPT = struct.Struct("<IIQ")
 _PIECE_BYTES = MOST_PAYLOAD_BYTES - _HEADER.size
-_LAYERS = struct.Struct(f"<{_PIECE_BYTES // 8}Q")
+_LAYERS = struct.Struct("<16Q")
 _FAULTS = (None, "tinyseg_init refused the workspace", "the output is wrong", "the logits are wrong")
 
 _SIGN_OF_LIFE = b"\x16"
@@ -130,6 +130,11 @@ class Link:
             if answer[0] != Kind.ACCEPTED:
                 break
         kind, body = answer
+        if (kind, request[0]) == (Kind.REFUSED, Kind.START):
+            raise TinysegError(
+                f"The demo on {self.name} holds one row of the camera's frame, and a row of this tensor is "
+                "longer. Give images or frames, or use --on emulator."
+            )
         if kind == Kind.FAILED:
             raise GateError(f"The firmware on {self.name} returned an error.")
         if kind != Kind.DONE or len(body) != _RECEIPT.size or len(output) != output_bytes:

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
+from tinyseg.camera import Converter
 from tinyseg.emit.project import BUILD_FILES, MODEL_FILE, Description, read_description
 from tinyseg.errors import TinysegError
 from tinyseg.graph import Graph
@@ -20,13 +21,13 @@ from tinyseg.graph.pixels import pixel_table
 from tinyseg.plan.budget import RUNTIMES, Runtime, require_choice
 from tinyseg.target.build import open_workshop
 from tinyseg.target.emulator import qemu_command
-from tinyseg.target.harness import Harness, request_for
+from tinyseg.target.harness import Harness, Probe, Request, request_for
 from tinyseg.target.link import open_link
 from tinyseg.target.remote import Remote, fingerprint_of
 from tinyseg.target.tools import QEMU, cross_tools, missing, missing_tflm
 
 Play = Callable[[Sequence[np.ndarray]], Iterable[np.ndarray]]
-"""From uint8 images, or int8 input tensors, to the firmware's outputs."""
+"""From uint8 images (with a camera, its frames), or int8 input tensors, to the firmware's outputs."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,7 +60,7 @@ class Player:
             yield self._play_on_oracle
             return
         self._require_tools()
-        core, has_table = self.description.board.core, self.description.pixels != "none"
+        core = self.description.board.core
         with open_workshop(self._sources()) as workshop:
             if self.on == "host":
                 command: tuple[str, ...] = (str(workshop.build_for_host()),)
@@ -67,9 +68,7 @@ class Player:
                 workshop.build_for_core(core, [self.runtime], with_demo=False)
                 command = qemu_command(core, workshop.harness_elf(self.runtime))
             harness = Harness(command, self.graph, self.description.output)
-            yield lambda images: [
-                result.output for result in harness.run([request_for(image, has_table) for image in images])
-            ]
+            yield lambda images: [result.output for result in harness.run(list(map(self._request, images)))]
 
     @contextmanager
     def connected(self, timeout: float) -> Iterator[Remote]:
@@ -81,7 +80,14 @@ class Player:
         with open_link(self.on, timeout) as link:
             yield Remote(link, self.directory, self.description, self.runtime, layout)
 
+    def _request(self, image: np.ndarray) -> Request:
+        is_frame = self.description.camera and image.dtype == np.uint8
+        return request_for(image, self.description.pixels != "none", Probe.FRAME if is_frame else Probe.NONE)
+
     def _play_on_oracle(self, images: Sequence[np.ndarray]) -> list[np.ndarray]:
+        if camera := self.description.camera:
+            convert = Converter(camera, self.graph.input.hwc).convert
+            images = [convert(image) if image.dtype == np.uint8 else image for image in images]
         run, table = oracle(self.graph), pixel_table(self.graph.input, self.description.pixels)
         outputs = [
             run(table.apply(image) if table and image.dtype == np.uint8 else image) for image in images

@@ -73,4 +73,6 @@ class Remote:
     def _ask(self, image: np.ndarray, first_layer: int | None = None) -> Answer:
         if fault := self.identify().fault:
             raise GateError(f"The board on {self.link.name} failed its self-test: {fault}.")
-        return self.link.infer(image.tobytes(), self.layout.itemsize, image.dtype == np.int8, first_layer)
+        camera, is_tensor = self.description.camera, image.dtype == np.int8
+        content = image[:, : camera.row_bytes] if camera and not is_tensor else image
+        return self.link.infer(content.tobytes(), self.layout.itemsize, is_tensor, first_layer)
