@@ -7,6 +7,7 @@ from pathlib import Path
 
 from tinyseg.board import Board, load_board
 from tinyseg.errors import TinysegError
+from tinyseg.options import Package
 from tinyseg.plan.budget import RUNTIMES, Options, Runtime
 from tinyseg.recipe import Recipe
 from tinyseg.recipe.firmware import Firmware
@@ -25,6 +26,8 @@ class Target:
     """On the slow end of the modelled range."""
     growth_limit: str | None = None
     """Over a baseline: a share such as "5%", or bytes such as "2048B"."""
+    package: Package | None = None
+    """The layout of the library, if it is written without the demo."""
 
 
 def choose_target(recipe: Recipe, board: Path | str | None = None) -> Target:
@@ -32,9 +35,11 @@ def choose_target(recipe: Recipe, board: Path | str | None = None) -> Target:
     firmware = recipe.firmware
     if not (board := board or firmware.board):
         raise TinysegError("Give --board: a name from `tinyseg boards`, or the path of a board file.")
-    runtime = firmware.runtime or ("native" if firmware.rows else None)
+    loaded, takes_one = load_board(board), firmware.package not in (None, "cmake")
+    package = firmware.package or ("cmake" if firmware.library or not loaded.has_demo else None)
+    runtime = firmware.runtime or ("native" if firmware.rows or takes_one else None)
     runtimes = (runtime,) if runtime else RUNTIMES
     keys = {each.name for each in fields(Options)} & Firmware.model_fields.keys()
     options = Options(camera=recipe.camera, **{key: getattr(firmware, key) for key in keys})
     limits = firmware.flash_limit, firmware.instruction_limit, firmware.millisecond_limit
-    return Target(load_board(board), runtimes, options, *limits, firmware.growth_limit)
+    return Target(loaded, runtimes, options, *limits, firmware.growth_limit, package)

@@ -7,6 +7,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Literal, TypedDict
 
+Package = Literal["cmake", "zephyr", "esp-idf", "arduino"]
+
 
 @dataclass(frozen=True)
 class Flag:
@@ -38,6 +40,10 @@ class FirmwareOptions(TypedDict, total=False):
     ]
     rows: Annotated[bool | None, Flag("Take the image and give the mask row by row. Only native does.")]
     name: Annotated[str | None, Flag("What the library's C names start with. Default: tinyseg.", "PREFIX")]
+    library: Annotated[bool | None, Flag("Write the library alone, for a project of your own.")]
+    package: Annotated[
+        Package | None, Flag("The library's layout; arduino serves PlatformIO too. Implies --library.")
+    ]
     ram_limit: Annotated[int | str | None, Flag("The most RAM that inference may use, as in 96K.", "SIZE")]
     flash_limit: Annotated[int | str | None, Flag("The most flash for the model and its runtime.", "SIZE")]
     instruction_limit: Annotated[

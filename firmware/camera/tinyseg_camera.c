@@ -10,7 +10,7 @@
 #include "tinyseg_camera_tables.h"
 
 #ifdef __GNUC__
-#define INLINE static inline __attribute__((always_inline))
+#define INLINE static inline __attribute__((always_inline, unused))
 #else
 #define INLINE static inline
 #endif

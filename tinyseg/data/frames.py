@@ -11,8 +11,6 @@ from tinyseg.camera import Camera
 from tinyseg.data.images import IMAGE_SUFFIXES, eight_bits, open_image
 from tinyseg.errors import TinysegError
 
-FRAME_SUFFIXES = {".bin", ".gray", ".grey", ".raw", ".rgb", ".rgb565", ".rgb888", ".yuv", ".yuyv"}
-
 
 def load_frames(path: Path, camera: Camera) -> np.ndarray:
     """uint8, count x height x pitch: the frame that shows an image file, or those of a raw file."""

@@ -16,17 +16,18 @@ from tinyseg.assets import FIRMWARE
 from tinyseg.board import Board
 from tinyseg.camera import Camera
 from tinyseg.emit.expected import Expected, choose_test_pixels, expect
-from tinyseg.emit.naming import UNLABELLED, Label
+from tinyseg.emit.naming import DEFAULT_NAME, UNLABELLED, Label
 from tinyseg.emit.render import render
 from tinyseg.emit.sources import read_folder, render_default_names, render_sources
 from tinyseg.errors import TinysegError
+from tinyseg.options import Package
 from tinyseg.plan.budget import DEMO_STACK_BYTES, Budget, Runtime
 from tinyseg.plan.job import Output
 
 MODEL_FILE = "model.tflite"
-_DESCRIPTION_FILE = "project.json"
+DESCRIPTION_FILE = "project.json"
 BUILD_FILES = ("CMakeLists.txt", "toolchain.cmake")
-TOP_FILES = (MODEL_FILE, _DESCRIPTION_FILE, *BUILD_FILES)
+TOP_FILES = (MODEL_FILE, DESCRIPTION_FILE, *BUILD_FILES)
 _SOURCE_SUFFIXES = (".c", ".cc", ".S")
 
 
@@ -44,6 +45,12 @@ class Description(BaseModel):
     runtimes: tuple[Runtime, ...] = Field(min_length=1)
     fingerprints: dict[Runtime, Annotated[str, Field(pattern="^[0-9a-f]{16}$")]] = {}
     """Of each library's sources. The demo gives its own over the serial link."""
+    name: str = DEFAULT_NAME
+    package: Package | None = None
+    """The layout of a folder that holds the library alone."""
+
+    def serialize(self) -> bytes:
+        return (json.dumps(self.model_dump(mode="json", by_alias=True), indent=2) + "\n").encode()
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,25 +80,36 @@ def render_project(
         runtimes=runtimes,
         fingerprints=fingerprints,
         camera=job.camera,
+        name=label.name,
     )
-    sources = {runtime: sorted(filter(_is_source, files)) for runtime, files in folders.items()}
-    build_files = {
-        name: render(f"project/{name}.j2", sources=sources, core=board.core, name=label.name)
-        for name in BUILD_FILES
-    }
-    texts = {
-        **label.rename_files(build_files),
-        _DESCRIPTION_FILE: json.dumps(description.model_dump(mode="json", by_alias=True), indent=2) + "\n",
-    }
     app = _demo(budgets, test_pixels, expected, fingerprints) | render_default_names(unnamed.values(), label)
+    files = {
+        **assemble(board, folders, app, label, with_demo=True),
+        DESCRIPTION_FILE: description.serialize(),
+    }
+    return Project(description, files, expected)
+
+
+def assemble(
+    board: Board,
+    libraries: Mapping[Runtime, Mapping[str, str]],
+    app: Mapping[str, str],
+    label: Label,
+    with_demo: bool,
+) -> dict[str, bytes]:
+    """The libraries, the application's fixed sources with those of `app`, and their build."""
+    sources = {runtime: sorted(filter(is_source, files)) for runtime, files in libraries.items()}
+    values = {"sources": sources, "core": board.core, "name": label.name, "with_demo": with_demo}
+    texts = label.rename_files({name: render(f"project/{name}.j2", **values) for name in BUILD_FILES})
+    app = {**read_folder(FIRMWARE / "app"), **app}
     app["firmware.cmake"] = label.rename(app["firmware.cmake"])
-    for folder, files in (*folders.items(), ("app", app)):
+    for folder, files in (*libraries.items(), ("app", app)):
         texts.update({f"{folder}/{name}": text for name, text in files.items()})
-    return Project(description, {name: text.encode() for name, text in texts.items()}, expected)
+    return {name: text.encode() for name, text in texts.items()}
 
 
 def read_description(directory: Path) -> Description:
-    path = directory / _DESCRIPTION_FILE
+    path = directory / DESCRIPTION_FILE
     try:
         return Description.model_validate_json(path.read_bytes())
     except OSError as error:
@@ -110,7 +128,6 @@ def _demo(
 ) -> dict[str, str]:
     board = budgets[0].board
     files = {
-        **read_folder(FIRMWARE / "app"),
         **read_folder(FIRMWARE / "ports" / (board.port or "semihosting")),
         "board.ld": render(
             "project/linker.ld.j2", title=board.part, boot=None, flash=board.flash, banks=board.banks
@@ -132,5 +149,5 @@ def _fingerprint(files: Mapping[str, str]) -> str:
     return hashlib.sha256(json.dumps(files, sort_keys=True).encode()).hexdigest()[:16]
 
 
-def _is_source(name: str) -> bool:
+def is_source(name: str) -> bool:
     return PurePosixPath(name).suffix in _SOURCE_SUFFIXES

@@ -13,6 +13,7 @@ from pydantic import BeforeValidator, Field, PositiveFloat, ValidationError, Val
 from tinyseg.board import Size, parse_size
 from tinyseg.data.reading import RecipePath, forward_slashes
 from tinyseg.errors import TinysegError
+from tinyseg.options import Package
 from tinyseg.recipe.section import Section
 
 _COUNT = re.compile(r"\s*(\d{1,18}(?:\.\d+)?)\s*([kmg]?)\s*", re.IGNORECASE)
@@ -47,6 +48,8 @@ class Firmware(Section):
     goal: Literal["balanced", "speed", "ram"] = "balanced"
     rows: bool = False
     name: str = "tinyseg"
+    library: bool = False
+    package: Package | None = None
     ram_limit: Size | None = None
     flash_limit: Size | None = None
     instruction_limit: Annotated[int, BeforeValidator(_parse_count), Field(gt=0)] | None = None

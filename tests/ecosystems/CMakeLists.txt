@@ -1,0 +1,32 @@
+# A user's project around the package in PACKAGE. For Zephyr and ESP-IDF, the few commands that a package
+# calls stand in for the real ones, with their documented meaning.
+cmake_minimum_required(VERSION 3.20)
+project(user C CXX ASM)
+
+macro(zephyr_library_named name)
+  add_library(model STATIC)
+  target_include_directories(model PUBLIC ${zephyr_includes})
+endmacro()
+macro(zephyr_include_directories folder)
+  set(zephyr_includes "${CMAKE_CURRENT_SOURCE_DIR}/${folder}")
+endmacro()
+function(zephyr_library_sources)
+  target_sources(model PRIVATE ${ARGN})
+endfunction()
+function(zephyr_library_compile_options)
+  target_compile_options(model PRIVATE ${ARGN})
+endfunction()
+function(zephyr_library_compile_definitions_ifdef option)
+  if(${option})
+    target_compile_definitions(model PRIVATE ${ARGN})
+  endif()
+endfunction()
+
+macro(idf_component_register)
+  cmake_parse_arguments(component "" "" "SRCS;INCLUDE_DIRS" ${ARGN})
+  set(COMPONENT_LIB model)
+  add_library(model STATIC ${component_SRCS})
+  target_include_directories(model PUBLIC ${component_INCLUDE_DIRS})
+endmacro()
+
+add_subdirectory("${PACKAGE}" package)
