@@ -37,7 +37,7 @@ def render_library(project: Project, budgets: Sequence[Budget], package: Package
         section=_section,
         cautions=_cautions,
     )
-    texts, sources = {}, {}
+    texts, sources = dict[str, str](), {}
     for budget in budgets:
         files = _runtime_files(project, budget.runtime, package)
         for end in ("h", "c"):
