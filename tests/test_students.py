@@ -1,5 +1,7 @@
 """Every part of a student goes the whole way: trained, pruned, quantised and run as firmware."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import torch
@@ -17,12 +19,14 @@ from tinyseg.quantize.integers import to_int8
 from tinyseg.quantize.prepare import prepare
 from tinyseg.recipe.model import Architecture, Augment, Distil, Prune, Teacher
 from tinyseg.target.bench import build_bench
+from tinyseg.train.answers import ask_teacher
 from tinyseg.train.batches import Batches, to_inputs
 from tinyseg.train.checkpoints import load_weights, save_state
 from tinyseg.train.device import frozen
 from tinyseg.train.importance import gamma_importance, l1_importance, taylor_importance
-from tinyseg.train.lesson import Guide, Lesson
-from tinyseg.train.loop import Schedule, Task, fit
+from tinyseg.train.lesson import Lesson
+from tinyseg.train.loop import Task, fit
+from tinyseg.train.optimizer import Schedule
 from tinyseg.train.prune import cheapest_cuts, find_bundles, remove_channels
 from tinyseg.train.thinning import Thinning
 
@@ -51,8 +55,8 @@ def student(**parts):
     return make_student(Architecture(**defaults | parts), 3, 2)
 
 
-def lesson_for(net, guide=None):
-    return Lesson(net, SIZE, torch.ones(2), guide)
+def lesson_for(net):
+    return Lesson(net, torch.ones(2))
 
 
 def price(net):
@@ -92,12 +96,12 @@ def test_student_trains_prunes_converts_and_matches_the_oracle(parts, tmp_path):
 @pytest.mark.parametrize("network", ["unet", "u2netp", "u2net", "resnet18", "convnext_atto"])
 def test_teacher_has_side_outputs_and_guides_a_student(network):
     teacher = make_teacher(Teacher(network=network, pretrained=False), 3, 2)
-    images, masks = next(TASK.batches.epoch(0, IMAGES.device))
-    lesson_for(teacher)(images[:2], masks[:2]).backward()
+    lesson_for(teacher)(next(TASK.batches.epoch(0, IMAGES.device)).part(slice(2))).backward()
     assert all(parameter.grad is not None for parameter in teacher.parameters())
     assert teacher(IMAGES).shape == (2, 2, *SIZE)
-    guide = Guide(frozen(teacher), SIZE, Distil(hints=1))
-    assert Lesson(student(), (16, 32), torch.ones(2), guide)(images, masks).isfinite()
+    answers = ask_teacher(frozen(teacher), [EXAMPLES.images], (4, 8), [8], mirrors=False)
+    batch = next(replace(TASK.batches, answers=answers).epoch(0, IMAGES.device))
+    assert Lesson(student(), torch.ones(2), Distil(), [(32, answers[1].shape[1])])(batch).isfinite()
 
 
 def test_u2nets_have_their_published_sizes():
@@ -170,7 +174,7 @@ def test_stage_ratios_and_protected_layers_hold_over_several_rounds(tmp_path):
 
 def test_sparsity_training_shrinks_batch_norms_scales(tmp_path):
     def mean_scale(sparsity):
-        lesson = Lesson(student(), SIZE, torch.ones(2), sparsity=sparsity)
+        lesson = Lesson(student(), torch.ones(2), sparsity=sparsity)
         fit(lesson, TASK, Schedule(20, 0.02), tmp_path / f"{sparsity}.pt", lambda epoch: None)
         return torch.cat(list(gamma_importance(lesson.net).values())).mean()
 

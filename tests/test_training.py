@@ -10,12 +10,15 @@ from tinyseg.errors import TinysegError
 from tinyseg.nets import make_student
 from tinyseg.nets.segmenter import Prediction
 from tinyseg.recipe.model import Architecture, Augment, Distil
-from tinyseg.train.batches import Batches
+from tinyseg.train.answers import ask_teacher
+from tinyseg.train.augment import follow
+from tinyseg.train.batches import Batch, Batches
 from tinyseg.train.checkpoints import load_state, save_state
 from tinyseg.train.depthwise import QuickDepthwise
-from tinyseg.train.lesson import Guide, Lesson
-from tinyseg.train.loop import Schedule, Task, fit, validate
-from tinyseg.train.losses import hint_loss, label_loss, usual_class_weights
+from tinyseg.train.lesson import Lesson
+from tinyseg.train.loop import Task, fit, validate
+from tinyseg.train.losses import label_loss, usual_class_weights
+from tinyseg.train.optimizer import Muon, Schedule
 
 CPU = torch.device("cpu")
 SIZE = (32, 48)
@@ -32,7 +35,7 @@ def squares(count=16, channels=1):
 
 
 def first_batch(channels=1, unlabelled=None, **augment):
-    return next(Batches(squares(16, channels), unlabelled, 64, Augment(**augment), 0).epoch(0, CPU))
+    return next(Batches(squares(16, channels), unlabelled, 64, Augment(**augment), 0).epoch(0, CPU))[:2]
 
 
 def new_student():
@@ -42,7 +45,7 @@ def new_student():
 
 def train(checkpoint, show, steps=28, learning_rate=0.02):
     net, task = new_student(), Task(Batches(squares(), None, 4, Augment(), 0), squares(), 2)
-    fit(Lesson(net, SIZE, EVEN), task, Schedule(steps, learning_rate), checkpoint, show)
+    fit(Lesson(net, EVEN), task, Schedule(steps, learning_rate), checkpoint, show)
     return net, task
 
 
@@ -96,22 +99,58 @@ def test_ignored_pixels_and_classes_of_no_weight_pull_nothing():
 
 @pytest.mark.parametrize("channels", [1, 2])
 def test_teacher_pulls_harder_as_a_stage_goes_on_even_without_labels(channels):
-    def teacher(images):
-        return Prediction(torch.tensor([-3.0, 3.0]).view(1, 2, 1, 1))
-
-    net = Constant(channels)
-    lesson = Lesson(net, (2, 2), EVEN, Guide(teacher, (2, 2), Distil(first_weight=0.3, last_weight=0.7)))
-    batch = torch.zeros(1, 1, 2, 2), torch.tensor([[[IGNORE]]])
-    first, last = (torch.autograd.grad(lesson(*batch, at), net.logits)[0].flatten()[-1] for at in (0, 1))
+    net, answer = Constant(channels), torch.tensor([-3.0, 3.0]).view(1, 2, 1, 1)
+    lesson = Lesson(net, EVEN, Distil(first_weight=0.3, last_weight=0.7))
+    batch = Batch(torch.zeros(1, 1, 2, 2), torch.tensor([[[IGNORE]]]), torch.eye(2, 3)[None], (answer,))
+    first, last = (torch.autograd.grad(lesson(batch, at), net.logits)[0].flatten()[-1] for at in (0, 1))
     assert first < 0
     assert last / first == pytest.approx(0.7 / 0.3)
 
 
-def test_hints_ignore_the_width_and_order_of_channels():
-    features = torch.randn(2, 8, 6, 6, generator=torch.Generator().manual_seed(0))
-    wider = 3 * torch.cat([features.flip(1), features], dim=1)
-    assert hint_loss([features], [torch.zeros(2, 4, 24, 24), wider]) == pytest.approx(0, abs=1e-5)
-    assert hint_loss([features], [wider.flip(2)]) > 0.5
+def brightness_teacher(images):
+    return Prediction(
+        torch.cat([0.55 - images, images - 0.55], 1), features=[images[:, :, ::4, ::4].repeat(1, 3, 1, 1)]
+    )
+
+
+def test_teachers_answers_follow_each_image_through_augmentation():
+    examples = squares()
+    unlabelled = np.ascontiguousarray(examples.images[:, ::-1])
+    answers = ask_teacher(brightness_teacher, [examples.images, unlabelled], SIZE, [4], mirrors=True)
+    assert [each.shape for each in answers] == [(32, 2, *SIZE), (32, 3, 8, 12)]
+    changes = Augment(flip="both", rotation=30, crop=0.5, exposure=0)
+    batch = next(Batches(examples, unlabelled, 64, changes, 0, answers).epoch(0, CPU))
+    wanted, inside = follow(batch.answers[0], batch.transforms, batch.images)
+    assert 0.5 < inside.float().mean() < 1
+    assert (wanted.argmax(1) == (batch.images[:, 0] > 0.55))[inside].float().mean() > 0.999
+
+
+def test_hints_teach_a_students_inner_features(tmp_path):
+    examples, net = squares(), new_student()
+    answers = ask_teacher(brightness_teacher, [examples.images], (8, 12), [16, 8], mirrors=False)
+    lesson = Lesson(net, EVEN, Distil(), [(48, 3), (32, 3)])
+    task = Task(Batches(examples, None, 4, Augment(**STILL), 0, answers), examples, 2)
+    batch = next(task.batches.epoch(0, CPU))
+    fit(lesson, task, Schedule(60, 0.02), tmp_path / "checkpoint.pt", lambda epoch: None)
+    given = lesson.adapters[1](net.predict(batch.images).features[1])
+    wanted, _ = follow(batch.answers[2], batch.transforms, given)
+    assert (given - wanted).square().mean() < 0.3 * wanted.square().mean()
+
+
+@pytest.mark.parametrize("shape", [(8, 24, 1, 1), (40, 4, 3, 3)])
+def test_muon_steps_as_pytorchs_does(shape):
+    torch.manual_seed(0)
+    ours = torch.nn.Parameter(torch.randn(shape).to(memory_format=torch.channels_last) / 10)
+    theirs = torch.nn.Parameter(ours.detach().flatten(1).clone())
+    optimizers = (
+        Muon([{"params": [ours], "lr": 0.1, "weight_decay": 0.5}]),
+        torch.optim.Muon([theirs], 0.1, 0.5, momentum=0.9, adjust_lr_fn="match_rms_adamw"),
+    )
+    for gradient in torch.randn(3, *shape):
+        ours.grad, theirs.grad = gradient, gradient.flatten(1)
+        for optimizer in optimizers:
+            optimizer.step()
+    torch.testing.assert_close(ours.flatten(1), theirs, atol=0.005, rtol=0)
 
 
 def test_training_learns_and_ends_at_its_best_epoch(tmp_path):

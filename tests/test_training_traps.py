@@ -18,8 +18,9 @@ from tinyseg.recipe.quantize import Quantize
 from tinyseg.train import device
 from tinyseg.train.batches import Batches
 from tinyseg.train.lesson import Lesson
-from tinyseg.train.loop import Schedule, Task, fit
-from tinyseg.train.qat import qat_lesson, qat_schedule
+from tinyseg.train.loop import Task, fit
+from tinyseg.train.optimizer import Schedule
+from tinyseg.train.qat import QatLesson, qat_schedule
 
 STRIDED_POINTWISE = """
 import torch
@@ -46,14 +47,14 @@ def test_strided_pointwise_layer_keeps_its_results(stride, padding, monkeypatch)
 
 def test_u2netp_with_its_sigmoid_keeps_its_score_through_qat(tmp_path):
     torch.manual_seed(0)
-    size, whole = (16, 24), squares(16)
+    whole = squares(16)
     examples = Split(whole.images[:, :16, :24], tuple(mask[:16, :24] for mask in whole.masks))
     net, task = U2Net(1, 1, small=True), Task(Batches(examples, None, 4, Augment(**STILL), 0), examples, 2)
     floats, rounded = [], []
-    fit(Lesson(net, size, EVEN), task, Schedule(24, 0.01), tmp_path / "float.pt", floats.append)
+    fit(Lesson(net, EVEN), task, Schedule(24, 0.01), tmp_path / "float.pt", floats.append)
     inputs = torch.from_numpy(examples.images).permute(0, 3, 1, 2) / 255
     graph = trace_module(nn.Sequential(net, nn.Sigmoid()), inputs)
-    lesson = qat_lesson(GraphModule(*prepare(graph, inputs, cuts=0)), graph, EVEN)
+    lesson = QatLesson(GraphModule(*prepare(graph, inputs, cuts=0)), graph, EVEN)
     fit(lesson, task, qat_schedule(Quantize(steps=8)), tmp_path / "qat.pt", rounded.append)
     best = max(epoch.scores.score for epoch in floats)
     assert min(epoch.scores.score for epoch in rounded) > best - 3 > 70

@@ -161,12 +161,12 @@ def _retrain(
 def _fit(module: GraphModule, teacher: Graph, examples: Split, validation: Split, recipe: Recipe) -> None:
     from tinyseg.train.batches import Batches, usual_batch_size
     from tinyseg.train.loop import Task, fit
-    from tinyseg.train.qat import qat_lesson, qat_schedule
+    from tinyseg.train.qat import QatLesson, qat_schedule
 
     size, classes = teacher.input.hwc[:2], count_classes(teacher.output)
     batch = recipe.training.batch_size or usual_batch_size(*size)
     task = Task(Batches(examples, None, batch, recipe.augment, recipe.training.seed), validation, classes)
-    lesson, schedule = qat_lesson(module, teacher, torch.ones(classes)), qat_schedule(recipe.quantize)
+    lesson, schedule = QatLesson(module, teacher, torch.ones(classes)), qat_schedule(recipe.quantize)
     with tempfile.TemporaryDirectory() as folder, epoch_progress("qat") as show:
         fit(lesson, task, schedule, Path(folder, "checkpoint.pt"), show)
 

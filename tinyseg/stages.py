@@ -36,7 +36,7 @@ from tinyseg.recipe.model import Architecture, Network
 if TYPE_CHECKING:
     from tinyseg.trainer import Trainer
 
-_VERSION = 2
+_VERSION = 3
 """Raise this when a change to the code makes the results on disk wrong or unreadable."""
 _TRAIN_EXTRA = ("torch", "torch_pruning", "accelerate", "timm")
 _USUAL_CORE = "cortex-m7"

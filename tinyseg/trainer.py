@@ -9,6 +9,7 @@ from dataclasses import replace
 from functools import cache, cached_property
 from pathlib import Path
 
+import numpy as np
 import torch
 from torch import nn
 from torch.utils.flop_counter import FlopCounterMode
@@ -37,13 +38,15 @@ from tinyseg.recipe import Recipe
 from tinyseg.recipe.design import Design
 from tinyseg.recipe.model import Architecture, Teacher
 from tinyseg.stages import Stage
+from tinyseg.train.answers import ask_teacher
 from tinyseg.train.batches import Batches, to_inputs, usual_batch_size
 from tinyseg.train.checkpoints import load_weights, save_state
 from tinyseg.train.device import accelerator, frozen
-from tinyseg.train.lesson import Guide, Lesson
-from tinyseg.train.loop import Schedule, Task, fit, predict_masks
+from tinyseg.train.lesson import Lesson
+from tinyseg.train.loop import Task, fit, predict_masks
 from tinyseg.train.losses import usual_class_weights
-from tinyseg.train.qat import GraphLogits, qat_lesson, qat_schedule
+from tinyseg.train.optimizer import Schedule
+from tinyseg.train.qat import GraphLogits, QatLesson, qat_schedule
 from tinyseg.train.thinning import Thinning
 
 _IMPORT_CHECK_IMAGES = 4
@@ -59,6 +62,7 @@ class Trainer:
         scale = recipe.teacher.scale
         self.teacher_size = 2 * round(scale * design.height / 2), 2 * round(scale * design.width / 2)
         self._split, self._prepared = cache(self._load), cache(self._prepare)
+        self._answers = cache(self._ask)
         counts = f"{len(dataset.pairs('train'))} training and {len(dataset.pairs('val'))} validation images"
         extra = f", {len(dataset.unlabelled)} unlabelled" if dataset.unlabelled else ""
         device, processes = accelerator().device.type, accelerator().num_processes
@@ -68,9 +72,9 @@ class Trainer:
     def teacher(self, file: Path) -> Stage:
         settings, size = self.recipe.teacher, self.teacher_size
         net = self._new_teacher(pretrained=True)
-        lesson = Lesson(net, size, self.class_weights)
         if not settings.is_trained:
-            self._fit(lesson, Schedule(settings.steps, settings.learning_rate), file)
+            schedule = Schedule(settings.steps, settings.learning_rate)
+            self._fit(Lesson(net, self.class_weights), self._task(size=size), schedule, file)
         save_state(file, net.state_dict())
         with FlopCounterMode(display=False) as counter:
             frozen(net)(to_inputs(self._split("val", size).images[:1]))
@@ -80,25 +84,29 @@ class Trainer:
     def distil(self, teacher: Stage | None, file: Path) -> Stage:
         settings, net = self.recipe.student, self._new_student(pretrained=True)
         if not settings.is_trained:
-            self._fit(self._lesson(net, teacher), Schedule(settings.steps, settings.learning_rate), file)
+            self._fit(
+                *self._course(net, teacher, hinted=True),
+                Schedule(settings.steps, settings.learning_rate),
+                file,
+            )
         return self._save_student(net, file)
 
     def prune(self, teacher: Stage | None, student: Path, ratio: float, most: float, file: Path) -> Stage:
-        lesson = self._lesson(load_weights(self._new_student(), student), teacher)
+        lesson, task = self._course(load_weights(self._new_student(), student), teacher)
 
         def price(net: nn.Module) -> dict[str, float]:
             prices = layer_prices(plan(rough_int8(net, self._samples), self.target))
             return {"module." * isinstance(net, Borrowed) + name: each for name, each in prices.items()}
 
         example = self._samples[:1].to(accelerator().device)
-        thinning = Thinning(lesson, self._task(lesson), self.recipe.prune, example, price, file.parent)
+        thinning = Thinning(lesson, task, self.recipe.prune, example, price, file.parent)
         thinning.run(ratio, most, self.recipe.prune.steps_for(self.design.student))
         return self._save_student(lesson.net, file)
 
     def tune(self, teacher: Stage | None, student: Path, file: Path) -> Stage:
         settings, net = self.recipe.prune, load_weights(self._new_student(), student)
         schedule = Schedule(settings.steps_for(self.design.student), settings.learning_rate)
-        self._fit(self._lesson(net, teacher), schedule, file)
+        self._fit(*self._course(net, teacher), schedule, file)
         return self._save_student(net, file)
 
     def export(self, student: Path, file: Path) -> Stage:
@@ -114,7 +122,8 @@ class Trainer:
     def qat(self, source: Path, file: Path) -> Stage:
         module = GraphModule(*self._prepared(source))
         self._fit(
-            qat_lesson(module, read_tflite(source), self.class_weights),
+            QatLesson(module, read_tflite(source), self.class_weights),
+            self._task(),
             qat_schedule(self.recipe.quantize),
             file,
         )
@@ -138,25 +147,39 @@ class Trainer:
     def _new_student(self, pretrained: bool = False) -> nn.Module:
         return self._new(self.design.student, self.size, pretrained)
 
-    def _lesson(self, net: nn.Module, teacher: Stage | None) -> Lesson:
-        guide = None
-        if teacher:
-            run = frozen(load_weights(self._new_teacher(), teacher.file))
-            guide = Guide(run, self.teacher_size, self.recipe.distil)
-        return Lesson(net, self.size, self.class_weights, guide)
+    def _course(self, net: nn.Module, teacher: Stage | None, hinted: bool = False) -> tuple[Lesson, Task]:
+        """Hints shape a student before pruning, which changes the widths that their adapters take."""
+        if not teacher:
+            return Lesson(net, self.class_weights), self._task()
+        logits, *hints = self._answers(teacher.file)
+        features = frozen(net)(self._samples).features if hinted else []
+        widths = [(own.shape[1], hint.shape[1]) for own, hint in zip(features, hints, strict=False)]
+        lesson = Lesson(net, self.class_weights, self.recipe.distil, widths)
+        return lesson, self._task((logits, *hints[: len(widths)]))
+
+    def _ask(self, teacher: Path) -> tuple[np.ndarray, ...]:
+        size, own = self.teacher_size, frozen(self._new_student())(self._samples)
+        hinted = own.features[:-1] if self.recipe.distil.hints else []
+        return ask_teacher(
+            frozen(load_weights(self._new_teacher(), teacher)),
+            [self._split("train", size).images, self.dataset.load_unlabelled(*size, self.design.channels)],
+            own.logits.shape[2:],
+            [self.design.height / each.shape[2] for each in hinted],
+            self.recipe.augment.flip != "none",
+        )
 
     def _load(self, name: str, size: tuple[int, int], small_masks: bool = True) -> Split:
         return self.dataset.load(name, *size, self.design.channels, small_masks)
 
-    def _task(self, lesson: Lesson) -> Task:
-        """Only a teacher can make use of unlabelled images."""
-        size, training = lesson.guide.size if lesson.guide else lesson.size, self.recipe.training
-        unlabelled = self.dataset.load_unlabelled(*size, self.design.channels) if lesson.guide else None
+    def _task(self, answers: tuple[np.ndarray, ...] = (), size: tuple[int, int] | None = None) -> Task:
+        """Only a teacher's answers make unlabelled images of use."""
+        size, training = size or self.size, self.recipe.training
+        unlabelled = self.dataset.load_unlabelled(*size, self.design.channels) if answers else None
         batch_size = training.batch_size or usual_batch_size(*self.size)
         batches = Batches(
-            self._split("train", size), unlabelled, batch_size, self.recipe.augment, training.seed
+            self._split("train", size), unlabelled, batch_size, self.recipe.augment, training.seed, answers
         )
-        return Task(batches, self._split("val", lesson.size), self.classes)
+        return Task(batches, self._split("val", size), self.classes)
 
     @cached_property
     def class_weights(self) -> torch.Tensor:
@@ -182,9 +205,9 @@ class Trainer:
     def _prepare(self, source: Path) -> tuple[Graph, Ranges]:
         return prepare(read_tflite(source), self._calibration_images)
 
-    def _fit(self, lesson: Lesson, schedule: Schedule, file: Path) -> None:
+    def _fit(self, lesson: Lesson, task: Task, schedule: Schedule, file: Path) -> None:
         with epoch_progress(file.stem) as show:
-            fit(lesson, self._task(lesson), schedule, file.with_name("checkpoint.pt"), show)
+            fit(lesson, task, schedule, file.with_name("checkpoint.pt"), show)
 
     def _score(self, net: nn.Module, size: tuple[int, int]) -> Scores:
         """Against the masks at their full size, which is too slow to do after every epoch."""

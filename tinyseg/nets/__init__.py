@@ -40,6 +40,12 @@ def make_network(
 
 def make_student(parts: Architecture, channels: int, classes: int, load_weights: bool = True) -> Segmenter:
     """`load_weights` false leaves a pretrained encoder random, for when saved weights will replace it."""
+    net = _unet(parts, channels, classes, load_weights)
+    net.is_student = True
+    return net
+
+
+def _unet(parts: Architecture, channels: int, classes: int, load_weights: bool = True) -> Segmenter:
     assert parts.encoder and parts.width and parts.depth, "fitting chooses what the recipe leaves out"
     widths = [parts.width * factor for factor in _WIDENING[: parts.depth]]
     encoder: Encoder
@@ -56,7 +62,7 @@ def make_teacher(teacher: Teacher, channels: int, classes: int, load_weights: bo
         return U2Net(channels, classes, small=teacher.network == "u2netp")
     parts = Architecture(encoder="none", block="plain", width=teacher.width, depth=4, deep_supervision=True)
     if teacher.network == "unet":
-        return make_student(parts, channels, classes)
+        return _unet(parts, channels, classes)
     encoder = TimmEncoder(teacher.network, channels, teacher.pretrained and load_weights)
     encoder.is_pretrained = teacher.pretrained
     widths = [teacher.width * _WIDENING[min(stride.bit_length() - 2, 4)] for stride in encoder.strides]

@@ -26,6 +26,8 @@ class Prediction:
 class Segmenter(nn.Module):
     """Takes NCHW pixels from 0 to 1. Only `forward` is exported."""
 
+    is_student = False
+
     def predict(self, images: Tensor, with_sides: bool = False) -> Prediction:
         raise NotImplementedError
 

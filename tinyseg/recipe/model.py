@@ -126,7 +126,7 @@ class Distil(Section):
     temperature: float = Field(default=3, ge=1, le=20)
     first_weight: _Share = 0.3
     last_weight: _Share = 0.7
-    hints: NonNegativeFloat = 0
+    hints: NonNegativeFloat = 1
 
 
 class Prune(Section):

@@ -17,9 +17,10 @@ _SHIFT = 0.05
 
 def augment(
     images: Tensor, masks: Tensor, wanted: Augment, rng: np.random.Generator
-) -> tuple[Tensor, Tensor]:
-    """The masks come back at half the images' size, which is as fine as the losses look."""
-    images, masks = _warp(images, masks, _beside(images, _transforms(images.shape, wanted, rng)))
+) -> tuple[Tensor, Tensor, Tensor]:
+    """Images; masks at half their size, which is as fine as the losses look; and what `follow` takes."""
+    transforms = _beside(images, _transforms(images.shape, wanted, rng))
+    images, masks = _warp(images, masks, transforms)
     if wanted.exposure:
         gain, gamma = _beside(images, (1 + wanted.exposure) ** rng.uniform(-1, 1, (2, len(images), 1, 1, 1)))
         images = gain * images.clamp_(min=1e-4).log_().mul_(gamma).exp_()
@@ -32,7 +33,14 @@ def augment(
     if wanted.noise:
         deviations = wanted.noise * rng.uniform(-1, 1, (len(images), 1, 1, 1)).clip(0)
         images = images + _beside(images, deviations * rng.standard_normal(images.shape, np.float32))
-    return images.clamp_(0, 1), masks
+    return images.clamp_(0, 1), masks, transforms
+
+
+def follow(maps: Tensor, transforms: Tensor, like: Tensor) -> tuple[Tensor, Tensor]:
+    """Maps of the images, moved as those were and at the size of `like`; and where they are in the image."""
+    grid = _grid(transforms, *like.shape[2:])
+    moved = functional.grid_sample(maps.float(), grid, padding_mode="border", align_corners=False)
+    return moved, grid.abs().amax(-1) <= 1
 
 
 def _beside(images: Tensor, values: np.ndarray) -> Tensor:

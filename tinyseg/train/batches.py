@@ -5,11 +5,11 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
-from torch.nn import functional
 
 from tinyseg.data import Split
 from tinyseg.data.images import IGNORE
@@ -36,10 +36,18 @@ def usual_batch_size(height: int, width: int) -> int:
     return min(max(2 * round(_PIXELS_A_BATCH / (2 * height * width)), 4), 8)
 
 
-def stretch(images: Tensor, size: tuple[int, int]) -> Tensor:
-    """As Pillow's bilinear resize does it."""
-    same = images.shape[2:] == size
-    return images if same else functional.interpolate(images, size, mode="bilinear", antialias=True)
+class Batch(NamedTuple):
+    images: Tensor
+    masks: Tensor
+    """Class ids, at half the images' size."""
+    transforms: Tensor
+    """How augmentation moved each image."""
+    answers: tuple[Tensor, ...] = ()
+    """The teacher's, for the images as they were before that."""
+
+    def part(self, which: slice) -> Batch:
+        answers = tuple(each[which] for each in self.answers)
+        return Batch(self.images[which], self.masks[which], self.transforms[which], answers)
 
 
 @dataclass(frozen=True)
@@ -52,6 +60,8 @@ class Batches:
     batch_size: int
     augment: Augment
     seed: int
+    answers: tuple[np.ndarray, ...] = ()
+    """A teacher's, for the labelled images and then the others."""
 
     @property
     def steps_per_epoch(self) -> int:
@@ -59,8 +69,7 @@ class Batches:
             max(math.ceil(len(self.labelled.masks) / self.batch_size), _SHORTEST_EPOCH), _LONGEST_EPOCH
         )
 
-    def epoch(self, number: int, device: torch.device) -> Iterator[tuple[Tensor, Tensor]]:
-        """Images, and class ids at half their size."""
+    def epoch(self, number: int, device: torch.device) -> Iterator[Batch]:
         rng = np.random.default_rng([self.seed, number])
         count, extra = len(self.labelled.masks), 0 if self.unlabelled is None else len(self.unlabelled)
         spare = min(math.ceil(self.batch_size * extra / (count + extra)), self.batch_size // 2)
@@ -68,7 +77,14 @@ class Batches:
         for chosen in np.resize(rng.permutation(count), (self.steps_per_epoch, self.batch_size - spare)):
             images, masks = self.labelled.images[chosen], np.stack([self.labelled.masks[i] for i in chosen])
             if spare and self.unlabelled is not None:
-                images = np.concatenate([images, self.unlabelled[rng.integers(extra, size=spare)]])
+                others = rng.integers(extra, size=spare)
+                images, chosen = (
+                    np.concatenate([images, self.unlabelled[others]]),
+                    np.r_[chosen, count + others],
+                )
                 masks = np.pad(masks, [(0, spare), (0, 0), (0, 0)], constant_values=IGNORE)
-            labels = torch.from_numpy(masks).to(device, non_blocking=True)
-            yield augment(to_inputs(images, device), labels, self.augment, rng)
+            labels, *answers = (
+                torch.from_numpy(each).to(device, non_blocking=True)
+                for each in (masks, *(answer[chosen] for answer in self.answers))
+            )
+            yield Batch(*augment(to_inputs(images, device), labels, self.augment, rng), tuple(answers))

@@ -8,6 +8,7 @@ from types import UnionType
 import torch
 from torch import Tensor, nn
 
+from tinyseg.train.batches import Batch
 from tinyseg.train.lesson import Lesson
 
 Convolution = nn.Conv2d | nn.ConvTranspose2d
@@ -29,14 +30,14 @@ def l1_importance(net: nn.Module) -> Importance:
     return {layer: each / each.mean() for layer, each in norms.items()}
 
 
-def taylor_importance(lesson: Lesson, batches: Iterable[tuple[Tensor, Tensor]]) -> Importance:
+def taylor_importance(lesson: Lesson, batches: Iterable[Batch]) -> Importance:
     """Molchanov et al., 2019: the squared first-order change in the loss if the channel were zero."""
     layers = [layer for layer in _layers(lesson.net, nn.BatchNorm2d | Convolution) if layer.bias is not None]
     totals = {layer: torch.zeros_like(layer.bias) for layer in layers}
     lesson.eval()
-    for images, masks in batches:
+    for batch in batches:
         lesson.zero_grad()
-        lesson(images, masks).backward()
+        lesson(batch).backward()
         with torch.no_grad():
             for layer in (layer for layer in layers if layer.bias.grad is not None):
                 by_weight = _by_output(layer, layer.weight * layer.weight.grad)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import copy
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
@@ -13,19 +13,19 @@ from typing import Any
 import numpy as np
 import torch
 from accelerate.utils import broadcast, broadcast_object_list
-from torch import Tensor, nn
+from torch import nn
 
 from tinyseg.data import Split
 from tinyseg.data.scores import Scores, score_masks
 from tinyseg.errors import TinysegError
 from tinyseg.nets.blocks import resize
 from tinyseg.progress import Epoch
-from tinyseg.train.batches import Batches, to_inputs
+from tinyseg.train.batches import Batch, Batches, to_inputs
 from tinyseg.train.checkpoints import load_state, save_state
 from tinyseg.train.device import accelerator, frozen, to_device
 from tinyseg.train.lesson import Lesson
+from tinyseg.train.optimizer import Schedule, make_optimizers
 
-_WARM_UP_SHARE = 0.05
 _VALIDATIONS = 20
 _VALIDATION_BATCH = 16
 
@@ -39,35 +39,24 @@ class Task:
     classes: int
 
 
-@dataclass(frozen=True)
-class Schedule:
-    steps: int
-    learning_rate: float
-    weight_decay: float = 0.05
-    pretrained_share: float = 0.1
-    """Of the learning rate, for what is pretrained: more would wash out what it knows."""
-
-    def rate(self, step: int) -> float:
-        """A linear warm-up, then half a cosine down to zero."""
-        warm_up = min(1.0, (step + 1) / (_WARM_UP_SHARE * self.steps))
-        return self.learning_rate * warm_up * (1 + math.cos(math.pi * step / self.steps)) / 2
-
-
 def fit(
     lesson: Lesson, task: Task, schedule: Schedule, checkpoint: Path, show: Callable[[Epoch], None]
 ) -> None:
     """Train the lesson's network in place, from the checkpoint if there is one. It ends at its best."""
     net, shared = lesson.net, accelerator()
     _check_batch(task.batches.batch_size, shared.num_processes)
-    optimizer = _optimizer(to_device(lesson), schedule)
+    optimizers = make_optimizers(to_device(lesson), schedule)
+    parts: dict[str, Any] = dict(
+        zip(("net", "adapters", "optimizer", "muon"), (net, lesson.adapters, *optimizers), strict=False)
+    )
     epochs = math.ceil(schedule.steps / task.batches.steps_per_epoch)
     state: dict[str, Any] = {"epochs_done": 0, "best_score": -math.inf}
     if checkpoint.exists():
         state = load_state(checkpoint)
-        net.load_state_dict(state["net"])
-        optimizer.load_state_dict(state["optimizer"])
+        for name, part in parts.items():
+            part.load_state_dict(state[name])
         show(Epoch(state["epochs_done"], epochs, resumed=True))
-    step = _stepper(shared.prepare_model(lesson), optimizer)
+    step = _stepper(shared.prepare_model(lesson), optimizers)
     for epoch in range(state["epochs_done"], epochs):
         lesson.train()
         _train_epoch(step, task.batches, schedule, epoch)
@@ -78,7 +67,7 @@ def fit(
             (scores,) = broadcast_object_list([validate(net, task) if shared.is_main_process else None])
         if scores and scores.score >= state["best_score"]:
             state |= {"best_score": scores.score, "best_net": copy.deepcopy(net.state_dict())}
-        state |= {"epochs_done": epoch + 1, "net": net.state_dict(), "optimizer": optimizer.state_dict()}
+        state |= {"epochs_done": epoch + 1} | {name: part.state_dict() for name, part in parts.items()}
         if shared.is_main_process:
             save_state(checkpoint, state)
         show(Epoch(epoch + 1, epochs, scores))
@@ -106,32 +95,21 @@ def _check_batch(size: int, processes: int) -> None:
         )
 
 
-def _optimizer(net: nn.Module, schedule: Schedule) -> torch.optim.Optimizer:
-    """Biases and batch norm do not decay."""
-    parts = (each for each in net.modules() if getattr(each, "is_pretrained", False))
-    pretrained = {parameter for part in parts for parameter in part.parameters()}
-    groups: dict[tuple[float, float], list[nn.Parameter]] = {}
-    for parameter in net.parameters():
-        share = schedule.pretrained_share if parameter in pretrained else 1.0
-        groups.setdefault((share, schedule.weight_decay * (parameter.ndim > 1)), []).append(parameter)
-    settings = [{"params": each, "share": key[0], "weight_decay": key[1]} for key, each in groups.items()]
-    return torch.optim.AdamW(settings, fused=True)
-
-
-_Step = Callable[[Tensor, Tensor, float, float], None]
+_Step = Callable[[Batch, float, float], None]
 """Takes a whole batch, the learning rate and the stage's progress."""
 
 
-def _stepper(lesson: nn.Module, optimizer: torch.optim.Optimizer) -> _Step:
+def _stepper(lesson: nn.Module, optimizers: Sequence[torch.optim.Optimizer]) -> _Step:
     shared = accelerator()
     own = slice(shared.process_index, None, shared.num_processes)
 
-    def step(images: Tensor, masks: Tensor, rate: float, progress: float) -> None:
-        for group in optimizer.param_groups:
-            group["lr"] = rate * group["share"]
-        optimizer.zero_grad()
-        shared.backward(lesson(images[own], masks[own], progress))
-        optimizer.step()
+    def step(batch: Batch, rate: float, progress: float) -> None:
+        shared.backward(lesson(batch.part(own), progress))
+        for optimizer in optimizers:
+            for group in optimizer.param_groups:
+                group["lr"] = rate * group["share"]
+            optimizer.step()
+            optimizer.zero_grad()
 
     return step
 
@@ -139,8 +117,8 @@ def _stepper(lesson: nn.Module, optimizer: torch.optim.Optimizer) -> _Step:
 def _train_epoch(step: _Step, batches: Batches, schedule: Schedule, epoch: int) -> None:
     first = epoch * batches.steps_per_epoch
     left = islice(batches.epoch(epoch, accelerator().device), schedule.steps - first)
-    for number, (images, masks) in enumerate(left, first):
-        step(images, masks, schedule.rate(number), number / schedule.steps)
+    for number, batch in enumerate(left, first):
+        step(batch, schedule.rate(number), number / schedule.steps)
 
 
 def _check_finite(net: nn.Module, schedule: Schedule) -> None:

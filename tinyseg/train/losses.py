@@ -11,7 +11,6 @@ from torch import Tensor
 from tinyseg.data.images import IGNORE
 from tinyseg.nets.blocks import resize
 
-_HINTED_LEVELS = 2
 _RAREST_SHARE = 0.005
 
 
@@ -39,32 +38,20 @@ def label_loss(logits: Tensor, masks: Tensor, class_weights: Tensor) -> Tensor:
     return cross_entropy + ((1 - (2 * both + 1) / (sizes + 1)) * class_weights).mean() / class_weights.mean()
 
 
-def soft_loss(logits: Tensor, wanted: Tensor, temperature: float, class_weights: Tensor) -> Tensor:
+def soft_loss(
+    logits: Tensor, wanted: Tensor, temperature: float, class_weights: Tensor, counted: Tensor | float = 1
+) -> Tensor:
     """KL divergence from the teacher's softened classes. A pixel weighs as the class that it seems to be.
 
     The usual factor is the temperature squared. With that, matching the teacher on easy pixels of common
     classes drowns the labels, and the student scores worse than with no teacher.
     """
-    weights = (wanted.softmax(1) * class_weights[:, None, None]).sum(1)
+    weights = (wanted.softmax(1) * class_weights[:, None, None]).sum(1) * counted
     given, softened = ((each / temperature).log_softmax(1) for each in (logits, wanted))
     divergences = (softened.exp() * (softened - given)).sum(1)
-    return temperature * (divergences * weights).sum() / weights.sum()
+    return temperature * (divergences * weights).sum() / weights.sum().clamp(min=1e-6)
 
 
-def hint_loss(features: Sequence[Tensor], wanted: Sequence[Tensor]) -> Tensor:
-    """Positions that look alike to the teacher's deep layers should look alike to the student's.
-
-    This is one less their centred kernel alignment. It needs no adapter between the two widths, and so
-    has no weights to train or prune.
-    """
-    losses = []
-    for own in features[:_HINTED_LEVELS]:
-        target = min(wanted, key=lambda each: abs(each.shape[2] / own.shape[2] - 1))
-        x, y = _by_position(own.float()), _by_position(resize(target.float(), own))
-        losses.append(1 - (x.T @ y).square().sum() / ((x.T @ x).norm() * (y.T @ y).norm() + 1e-8))
-    return torch.stack(losses).mean()
-
-
-def _by_position(features: Tensor) -> Tensor:
-    rows = features.permute(0, 2, 3, 1).flatten(0, 2)
-    return rows - rows.mean(0)
+def hint_loss(features: Tensor, wanted: Tensor, counted: Tensor) -> Tensor:
+    """The mean squared error, at the positions that count."""
+    return ((features - wanted).square().mean(1) * counted).sum() / counted.sum().clamp(min=1)

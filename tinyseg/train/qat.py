@@ -8,14 +8,12 @@ from tinyseg.graph import Graph
 from tinyseg.graph.mask import gives_probabilities
 from tinyseg.nets.segmenter import from_probabilities
 from tinyseg.quantize.module import GraphModule
-from tinyseg.recipe.model import Distil
 from tinyseg.recipe.quantize import Quantize
-from tinyseg.train.device import frozen
-from tinyseg.train.lesson import Guide, Lesson
-from tinyseg.train.loop import Schedule
-
-_AS_IT_WAS = Distil(temperature=1, first_weight=1, last_weight=1, hints=0)
-"""The float graph is the only teacher, so that QAT cannot change what the outputs mean."""
+from tinyseg.train.batches import Batch
+from tinyseg.train.device import frozen, run
+from tinyseg.train.lesson import Lesson
+from tinyseg.train.losses import soft_loss
+from tinyseg.train.optimizer import Schedule
 
 
 class GraphLogits(nn.Module):
@@ -30,10 +28,16 @@ class GraphLogits(nn.Module):
         return from_probabilities(scores) if gives_probabilities(self.module.graph) else scores
 
 
-def qat_lesson(module: GraphModule, source: Graph, class_weights: Tensor) -> Lesson:
-    size = source.input.hwc[:2]
-    guide = Guide(frozen(GraphLogits(GraphModule(source))), size, _AS_IT_WAS)
-    return Lesson(GraphLogits(module), size, class_weights, guide)
+class QatLesson(Lesson):
+    """The float graph is the only teacher, so that QAT cannot change what the outputs mean."""
+
+    def __init__(self, module: GraphModule, source: Graph, class_weights: Tensor) -> None:
+        super().__init__(GraphLogits(module), class_weights)
+        self.as_it_was = frozen(GraphLogits(GraphModule(source)))
+
+    def forward(self, batch: Batch, progress: float = 1.0) -> Tensor:
+        own, wanted = run(self.net, batch.images), self.as_it_was(batch.images)
+        return soft_loss(own.logits, wanted.logits, 1, self.class_weights)
 
 
 def qat_schedule(settings: Quantize) -> Schedule:

@@ -18,7 +18,8 @@ from tinyseg.train.checkpoints import load_weights, save_state
 from tinyseg.train.device import accelerator, to_device
 from tinyseg.train.importance import Importance, gamma_importance, l1_importance, taylor_importance
 from tinyseg.train.lesson import Lesson
-from tinyseg.train.loop import Schedule, Task, fit
+from tinyseg.train.loop import Task, fit
+from tinyseg.train.optimizer import Schedule
 from tinyseg.train.prune import Bundle, Cuts, cheapest_cuts, cut_to_width, find_bundles, remove_channels
 
 Prices = Mapping[str, float]
