@@ -1,6 +1,6 @@
 """Measures what distillation, pruning and QAT each earn, at equal instructions and training time.
 
-    python -m benchmarks.ablation DATA WORK [--instructions 15] [--seconds 1200] [--seeds 0 1 2]
+    python -m benchmarks.ablation DATA WORK [--instructions 15] [--seconds 200] [--seeds 0 1 2]
 
 One teacher serves every arm, and its time is not counted. Each arm's steps are scaled by a timed pilot, so
 that all take about the same CPU time. The score is that of the int8 model on the test split. Finished arms
@@ -55,8 +55,7 @@ class Study:
         self.dataset, self.work = dataset, work
         self.base = base.model_dump(exclude_unset=True)
         self.target = Target(load_board("stm32h7"), ("native",), Options(), instruction_limit=instructions)
-        first = self._run({})
-        self.teacher, self.teacher_size = first.teacher, (first.design.height, first.design.width)
+        self.teacher = self._run({}).teacher
 
     def measure(self, arm: Arm, seed: int, seconds: float) -> dict[str, float]:
         steps = seconds / _kept(self.work / f"{arm.name}.json", lambda: self._pilot(arm))["seconds"]
@@ -96,7 +95,7 @@ class Study:
                 "quantize": {"steps": round(qat / _STEPS_A_QAT_STEP)},
             }
         )
-        run.teacher, run.trainer.teacher_size = self.teacher if arm.distils else None, self.teacher_size
+        run.teacher = self.teacher if arm.distils else None
         return run
 
     def _run(self, changes: dict[str, dict[str, Any]]) -> Run:
@@ -124,7 +123,7 @@ def main() -> None:
     parser = folder_parser(__doc__)
     parser.add_argument("work", type=Path)
     parser.add_argument("--instructions", type=float, default=15, help="the limit, in millions")
-    parser.add_argument("--seconds", type=float, default=1200, help="of CPU time in each arm's steps")
+    parser.add_argument("--seconds", type=float, default=200, help="of CPU time in each arm's steps")
     parser.add_argument("--seeds", type=int, nargs="+", default=[0, 1, 2])
     parser.add_argument("--recipe", type=Path, help="in place of the defaults, for all that the arms share")
     arguments = parser.parse_args()

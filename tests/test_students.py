@@ -19,7 +19,7 @@ from tinyseg.quantize.integers import to_int8
 from tinyseg.quantize.prepare import prepare
 from tinyseg.recipe.model import Architecture, Augment, Distil, Prune, Teacher
 from tinyseg.target.bench import build_bench
-from tinyseg.train.answers import ask_teacher
+from tinyseg.train.answers import Answers, ask_teacher
 from tinyseg.train.batches import Batches, to_inputs
 from tinyseg.train.checkpoints import load_weights, save_state
 from tinyseg.train.device import frozen
@@ -94,12 +94,14 @@ def test_student_trains_prunes_converts_and_matches_the_oracle(parts, tmp_path):
 
 
 @pytest.mark.parametrize("network", ["unet", "u2netp", "u2net", "resnet18", "convnext_atto"])
-def test_teacher_has_side_outputs_and_guides_a_student(network):
+def test_teacher_has_side_outputs_and_guides_a_student(network, tmp_path):
     teacher = make_teacher(Teacher(network=network, pretrained=False), 3, 2)
     lesson_for(teacher)(next(TASK.batches.epoch(0, IMAGES.device)).part(slice(2))).backward()
     assert all(parameter.grad is not None for parameter in teacher.parameters())
     assert teacher(IMAGES).shape == (2, 2, *SIZE)
-    answers = ask_teacher(frozen(teacher), [EXAMPLES.images], (4, 8), [8], mirrors=False)
+    ask_teacher(frozen(teacher), [EXAMPLES.images[:4]] * 2, False, tmp_path / "answers.npy")
+    kept = Answers.open(tmp_path / "answers.npy")
+    answers = kept.logits, kept.hint_near(8)
     batch = next(replace(TASK.batches, answers=answers).epoch(0, IMAGES.device))
     assert Lesson(student(), torch.ones(2), Distil(), [(32, answers[1].shape[1])])(batch).isfinite()
 

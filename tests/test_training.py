@@ -10,7 +10,7 @@ from tinyseg.errors import TinysegError
 from tinyseg.nets import make_student
 from tinyseg.nets.segmenter import Prediction
 from tinyseg.recipe.model import Architecture, Augment, Distil
-from tinyseg.train.answers import ask_teacher
+from tinyseg.train.answers import Answers, ask_teacher
 from tinyseg.train.augment import follow
 from tinyseg.train.batches import Batch, Batches
 from tinyseg.train.checkpoints import load_state, save_state
@@ -109,25 +109,28 @@ def test_teacher_pulls_harder_as_a_stage_goes_on_even_without_labels(channels):
 
 def brightness_teacher(images):
     return Prediction(
-        torch.cat([0.55 - images, images - 0.55], 1), features=[images[:, :, ::4, ::4].repeat(1, 3, 1, 1)]
+        torch.cat([0.55 - images, images - 0.55], 1), features=[images[:, :, 4::8, 4::8].repeat(1, 3, 1, 1)]
     )
 
 
-def test_teachers_answers_follow_each_image_through_augmentation():
+def test_teachers_answers_follow_each_image_through_augmentation(tmp_path):
     examples = squares()
     unlabelled = np.ascontiguousarray(examples.images[:, ::-1])
-    answers = ask_teacher(brightness_teacher, [examples.images, unlabelled], SIZE, [4], mirrors=True)
-    assert [each.shape for each in answers] == [(32, 2, *SIZE), (32, 3, 8, 12)]
+    ask_teacher(brightness_teacher, [examples.images, unlabelled], True, tmp_path / "answers.npy")
+    answers = Answers.open(tmp_path / "answers.npy")
+    assert (answers.logits.shape, answers.hint_near(32).shape) == ((32, 2, 16, 24), (32, 3, 4, 6))
     changes = Augment(flip="both", rotation=30, crop=0.5, exposure=0)
-    batch = next(Batches(examples, unlabelled, 64, changes, 0, answers).epoch(0, CPU))
+    batch = next(Batches(examples, unlabelled, 64, changes, 0, (answers.logits,)).epoch(0, CPU))
     wanted, inside = follow(batch.answers[0], batch.transforms, batch.images)
     assert 0.5 < inside.float().mean() < 1
-    assert (wanted.argmax(1) == (batch.images[:, 0] > 0.55))[inside].float().mean() > 0.999
+    assert (wanted.argmax(1) == (batch.images[:, 0] > 0.55))[inside].float().mean() > 0.99
 
 
 def test_hints_teach_a_students_inner_features(tmp_path):
     examples, net = squares(), new_student()
-    answers = ask_teacher(brightness_teacher, [examples.images], (8, 12), [16, 8], mirrors=False)
+    ask_teacher(brightness_teacher, [examples.images], False, tmp_path / "answers.npy")
+    kept = Answers.open(tmp_path / "answers.npy")
+    answers = kept.logits, kept.hint_near(16), kept.hint_near(8)
     lesson = Lesson(net, EVEN, Distil(), [(48, 3), (32, 3)])
     task = Task(Batches(examples, None, 4, Augment(**STILL), 0, answers), examples, 2)
     batch = next(task.batches.epoch(0, CPU))

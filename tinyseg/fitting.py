@@ -76,7 +76,12 @@ def choose_design(recipe: Recipe, dataset: Dataset, classes: int, target: Target
         wanted = recipe.student.model_dump(include=set(Architecture.model_fields), exclude_none=True)
         student = Architecture.model_validate(wanted if "module" in wanted else chosen | wanted)
         return Design(
-            height=height, width=width, channels=channels, student=student, core=target.board.core_name
+            height=height,
+            width=width,
+            channels=channels,
+            student=student,
+            core=target.board.core_name,
+            full_size=sizes[-1],
         )
 
     misfit = cache(lambda candidate: _misfit(candidate, recipe, classes, target))

@@ -169,10 +169,10 @@ class Run:
     def teacher(self) -> Stage | None:
         if not self.recipe.teacher.exists:
             return None
+        recipe, shape = self.recipe, (*self.design.teacher_size(self.recipe.teacher), self.design.channels)
+        depends_on = [self.data, shape, recipe.training, recipe.augment, recipe.teacher]
         return self.stage(
-            "teacher.pt",
-            [self.inputs, self.recipe.teacher, *self._files(self.recipe.teacher)],
-            lambda to: self.trainer.teacher(to),
+            "teacher.pt", depends_on + self._files(recipe.teacher), lambda to: self.trainer.teacher(to)
         )
 
     @cached_property

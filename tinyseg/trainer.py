@@ -38,7 +38,7 @@ from tinyseg.recipe import Recipe
 from tinyseg.recipe.design import Design
 from tinyseg.recipe.model import Architecture, Teacher
 from tinyseg.stages import Stage
-from tinyseg.train.answers import ask_teacher
+from tinyseg.train.answers import Answers, ask_teacher
 from tinyseg.train.batches import Batches, to_inputs, usual_batch_size
 from tinyseg.train.checkpoints import load_weights, save_state
 from tinyseg.train.device import accelerator, frozen
@@ -59,10 +59,8 @@ class Trainer:
         self.recipe, self.dataset, self.classes, self.design = recipe, dataset, classes, design
         self.target = target
         self.size = design.height, design.width
-        scale = recipe.teacher.scale
-        self.teacher_size = 2 * round(scale * design.height / 2), 2 * round(scale * design.width / 2)
+        self.teacher_size = design.teacher_size(recipe.teacher)
         self._split, self._prepared = cache(self._load), cache(self._prepare)
-        self._answers = cache(self._ask)
         counts = f"{len(dataset.pairs('train'))} training and {len(dataset.pairs('val'))} validation images"
         extra = f", {len(dataset.unlabelled)} unlabelled" if dataset.unlabelled else ""
         device, processes = accelerator().device.type, accelerator().num_processes
@@ -151,22 +149,26 @@ class Trainer:
         """Hints shape a student before pruning, which changes the widths that their adapters take."""
         if not teacher:
             return Lesson(net, self.class_weights), self._task()
-        logits, *hints = self._answers(teacher.file)
-        features = frozen(net)(self._samples).features if hinted else []
-        widths = [(own.shape[1], hint.shape[1]) for own, hint in zip(features, hints, strict=False)]
-        lesson = Lesson(net, self.class_weights, self.recipe.distil, widths)
-        return lesson, self._task((logits, *hints[: len(widths)]))
-
-    def _ask(self, teacher: Path) -> tuple[np.ndarray, ...]:
-        size, own = self.teacher_size, frozen(self._new_student())(self._samples)
-        hinted = own.features[:-1] if self.recipe.distil.hints else []
-        return ask_teacher(
-            frozen(load_weights(self._new_teacher(), teacher)),
-            [self._split("train", size).images, self.dataset.load_unlabelled(*size, self.design.channels)],
-            own.logits.shape[2:],
-            [self.design.height / each.shape[2] for each in hinted],
-            self.recipe.augment.flip != "none",
+        answers = self._answers(teacher.file)
+        hinted = hinted and bool(self.recipe.distil.hints and answers.hints)
+        features = frozen(net)(self._samples).features[:-1] if hinted else []
+        hints = [answers.hint_near(self.design.height / each.shape[2]) for each in features]
+        widths = [(own.shape[1], hint.shape[1]) for own, hint in zip(features, hints, strict=True)]
+        return Lesson(net, self.class_weights, self.recipe.distil, widths), self._task(
+            (answers.logits, *hints)
         )
+
+    def _answers(self, teacher: Path) -> Answers:
+        if not (file := teacher.with_name("answers.npy")).exists():
+            size = self.teacher_size
+            images = (
+                self._split("train", size).images,
+                self.dataset.load_unlabelled(*size, self.design.channels),
+            )
+            with torch.random.fork_rng([]):  # A resumed run skips this, and must draw the same numbers.
+                net = frozen(load_weights(self._new_teacher(), teacher))
+            ask_teacher(net, images, self.recipe.augment.flip != "none", file)
+        return Answers.open(file)
 
     def _load(self, name: str, size: tuple[int, int], small_masks: bool = True) -> Split:
         return self.dataset.load(name, *size, self.design.channels, small_masks)
@@ -175,7 +177,7 @@ class Trainer:
         """Only a teacher's answers make unlabelled images of use."""
         size, training = size or self.size, self.recipe.training
         unlabelled = self.dataset.load_unlabelled(*size, self.design.channels) if answers else None
-        batch_size = training.batch_size or usual_batch_size(*self.size)
+        batch_size = training.batch_size or usual_batch_size(*size)
         batches = Batches(
             self._split("train", size), unlabelled, batch_size, self.recipe.augment, training.seed, answers
         )

@@ -6,7 +6,7 @@ from typing import Literal
 
 from pydantic import PositiveInt
 
-from tinyseg.recipe.model import Architecture
+from tinyseg.recipe.model import Architecture, Teacher
 from tinyseg.recipe.section import Section
 
 
@@ -17,6 +17,15 @@ class Design(Section):
     student: Architecture
     core: str
     """Whose instructions pruning saves."""
+    full_size: tuple[PositiveInt, PositiveInt] | None = None
+    """The height and width that it would have without limits."""
+
+    def teacher_size(self, teacher: Teacher) -> tuple[int, int]:
+        """No budget binds a teacher. A user's own may need the size that the student has."""
+        if teacher.scale is None and self.full_size and not teacher.module:
+            return self.full_size
+        scale = teacher.scale or 1
+        return 2 * round(scale * self.height / 2), 2 * round(scale * self.width / 2)
 
     @property
     def shape(self) -> tuple[int, int, int]:

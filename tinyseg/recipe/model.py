@@ -83,7 +83,7 @@ class Teacher(Network):
     network: str = "resnet18"
     pretrained: bool = True
     width: _Width = 16
-    scale: float = Field(default=1, ge=1, le=4)
+    scale: float | None = Field(default=None, ge=1, le=4)
     steps: PositiveInt = 1500
     learning_rate: PositiveFloat = 0.006
 
