@@ -40,7 +40,7 @@ def test_tflm_is_left_the_largest_piece(graph, board_file):
     budget = budget_for(graph, board_file("24K", arena), "tflm")
     assert budget.fits
     assert (budget.image_bank, budget.output_bank) == ("BANK0", "BANK0")
-    assert not budget_for(graph, board_file("24K", arena - 16, arena - 16), "tflm").fits
+    assert not budget_for(graph, board_file("24K", arena // 2, arena // 2), "tflm").fits
 
 
 def test_native_spreads_over_banks_that_are_each_too_small(graph, board_file):

@@ -14,11 +14,16 @@
 #include <arm_mve.h>
 #endif
 
-#ifdef __GNUC__
+/* Without optimisation, each inlined copy would keep stack of its own: 16 KiB for one kernel. */
+#if defined(__GNUC__) && defined(__OPTIMIZE__)
 #define TS_INLINE static inline __attribute__((always_inline))
-#define TS_MOVE __builtin_memcpy
 #else
 #define TS_INLINE static inline
+#endif
+
+#ifdef __GNUC__
+#define TS_MOVE __builtin_memcpy
+#else
 #define TS_MOVE memcpy
 #endif
 

@@ -19,6 +19,9 @@ from tinyseg.graph.tflite import serialize_tflite
 from tinyseg.plan.budget import Budget
 from tinyseg.plan.job import BLOCK_ALIGNMENT
 
+_UNOPTIMIZED_STACK_BYTES = 1024
+"""What -O0 adds to the bound on the stack."""
+
 
 def render_sources(budget: Budget, label: Label) -> dict[str, str]:
     """By file name, under the default names: `label.rename_files` gives them the label's."""
@@ -66,6 +69,7 @@ def _config(budget: Budget, label: Label) -> str:
         if count <= MOST_CLASSES
         else [],
         alignment=BLOCK_ALIGNMENT,
+        unoptimized_stack_bytes=_UNOPTIMIZED_STACK_BYTES,
         sha256=hashlib.sha256(label.model or serialize_tflite(job.graph)).hexdigest(),
         self_test=expect_self_test(budget),
     )
