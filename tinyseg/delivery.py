@@ -13,7 +13,6 @@ from tinyseg.emit.folder import check_earlier_files, check_folder, differences, 
 from tinyseg.emit.library import render_library
 from tinyseg.emit.naming import Label
 from tinyseg.emit.project import MODEL_FILE, TOP_FILES, Project, render_project
-from tinyseg.options import Package
 from tinyseg.provenance import PROVENANCE_FILE, Inputs, Provenance
 from tinyseg.report.formats import Format, format_report
 from tinyseg.report.summary import Report
@@ -52,7 +51,7 @@ def deliver(shipment: Shipment, report: Report, directory: Path, build: bool) ->
     if project and build:
         checked = check_project(project, report.fitting)
         report = replace(report, verdicts=checked.verdicts)
-        files.update({} if _package(report) else checked.binaries)
+        files.update({} if report.target.package else checked.binaries)
     files.update({name: format_report(report, form).encode() for name, form in _REPORT_FILES.items()})
     write_folder(directory, files)
     return report
@@ -69,7 +68,7 @@ def stale_sources(shipment: Shipment, report: Report, directory: Path) -> dict[s
 
 def _sources(shipment: Shipment, report: Report) -> tuple[dict[str, bytes], Project | None]:
     """These are the same on every computer."""
-    files, project, package = {MODEL_FILE: shipment.label.model}, None, _package(report)
+    files, project, package = {MODEL_FILE: shipment.label.model}, None, report.target.package
     if report.fitting:
         project = render_project(report.fitting, shipment.pixels, shipment.sample, shipment.label)
         files.update(render_library(project, report.fitting, package) if package else project.files)
@@ -84,7 +83,3 @@ def _sources(shipment: Shipment, report: Report) -> tuple[dict[str, bytes], Proj
         has_test_image=TEST_IMAGE_FILE in files,
     )
     return {**files, PROVENANCE_FILE: provenance.serialize()}, project
-
-
-def _package(report: Report) -> Package | None:
-    return report.target.package if report.target else None

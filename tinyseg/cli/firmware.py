@@ -43,7 +43,8 @@ def convert(
         show_picture(result.picture)
     print(tinyseg.format_report(result))
     emitted = " and ".join(budget.runtime for budget in result.fitting)
-    written = f"the {emitted} firmware" if emitted else "only the model and the report"
+    kind = "library" if result.target.package else "firmware"
+    written = f"the {emitted} {kind}" if emitted else "only the model and the report"
     print(f"Wrote {written} to {result.directory}.")
     result.require_pass()
 

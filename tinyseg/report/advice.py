@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from bisect import bisect_left
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -69,7 +70,7 @@ class _Adviser:
             yield "--rows", _if_passing(budget.by_rows, target)
         if options.output == "logits":
             yield "--output mask", self._try(replace(target, options=replace(options, output="mask")))
-        if budget.excess_over_limit:
+        if budget.excess_over_limit and not any(memory.excess for memory in (*budget.banks, budget.flash)):
             kib = -(-budget.ram_bytes // 1024)
             yield (
                 f"--ram-limit {kib}K",
@@ -89,8 +90,11 @@ class _Adviser:
 
     def _smaller_input(self) -> Iterator[tuple[str, Budget | None]]:
         """The largest that fits, by bisection."""
-        graph = self.budget.job.graph
-        candidates = smaller_sizes(graph)
+        budget, graph = self.budget, self.budget.job.graph
+        room = min(_ram_size(budget.board), budget.options.ram_limit or math.inf)
+        # Large plans are slow, so none is made where the image alone would fill the RAM.
+        most_pixels = math.inf if budget.options.rows else room / graph.input.hwc[2]
+        candidates = [sides for sides in smaller_sizes(graph) if math.prod(sides) < most_pixels]
 
         @cache
         def plan(sides: tuple[int, int]) -> Budget | None:
