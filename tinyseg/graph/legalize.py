@@ -10,7 +10,7 @@ import numpy as np
 from tinyseg.errors import TinysegError
 from tinyseg.graph.check import check_int8
 from tinyseg.graph.model import Graph, Node, Quantization, Tensor, constant
-from tinyseg.graph.ops import leading_padding
+from tinyseg.graph.ops import leading_padding, transposed_margins
 
 _MOST_CONCATENATED = 10
 _LONGEST_AXIS = 32767
@@ -136,6 +136,30 @@ def _frame_single_row(node: Node) -> list[Node] | None:
         return None
     options = {**node.options, "padding": "VALID"}
     return [*framing, replace(node, inputs=(framing[-1].output, weights, *bias), options=options)]
+
+
+def crop_after_transposed_convs(graph: Graph) -> Graph:
+    """Where CMSIS-NN would misplace a transposed convolution's rows for its padding, a SLICE crops instead.
+
+    That costs the native runtime nothing, so it suits a float graph, which both runtimes will run.
+    """
+    renamed: dict[Tensor, Tensor] = {}
+
+    def rule(node: Node) -> list[Node] | None:
+        if node.op != "TRANSPOSE_CONV" or _cmsis_nn_has_geometry(node):
+            return None
+        margins, (_, height, width, channels) = transposed_margins(node), node.output.shape
+        shape = (1, height - sum(margins[0]), width - sum(margins[1]), channels)
+        whole = replace(node.output, shape=shape)
+        inputs = (_integers(f"{whole.name}/shape", shape), *node.inputs[1:])
+        uncropped = Node(node.op, inputs, (whole,), {**node.options, "padding": "VALID"})
+        if np.max(margins) > 0 or not _cmsis_nn_has_geometry(uncropped):
+            return None
+        (crop,) = _reframe(node.name, whole, margins)
+        renamed[node.output] = crop.output
+        return [uncropped, replace(crop, outputs=node.outputs)]
+
+    return graph.rewrite(rule).substitute(renamed)
 
 
 def _mend_transposed_conv(node: Node) -> list[Node] | None:

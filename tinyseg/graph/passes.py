@@ -9,7 +9,7 @@ from dataclasses import replace
 import numpy as np
 
 from tinyseg.graph.fuse import affine_to_depthwise, fuse_into_producers
-from tinyseg.graph.legalize import split_wide_concatenations
+from tinyseg.graph.legalize import crop_after_transposed_convs, split_wide_concatenations
 from tinyseg.graph.model import Graph, Node, Quantization, Tensor, constant
 from tinyseg.graph.normalization import fold_input_scaling
 from tinyseg.graph.ops import OPERATORS, data_inputs, leading_padding
@@ -38,6 +38,7 @@ def simplify(graph: Graph) -> Graph:
         replace_lone_relu6,
         separate_fixed_ranges,
         split_wide_concatenations,
+        crop_after_transposed_convs,
     ):
         graph = step(graph)
     return graph

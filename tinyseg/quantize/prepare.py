@@ -9,6 +9,7 @@ from tinyseg.quantize.bias import correct_biases
 from tinyseg.quantize.calibrate import calibrate
 from tinyseg.quantize.equalize import equalize_channels
 from tinyseg.quantize.norms import equalize_groups
+from tinyseg.quantize.pooling import pool_means
 from tinyseg.quantize.ranges import Ranges, limits, range_groups, span
 from tinyseg.quantize.sensitivity import layer_sensitivity
 from tinyseg.quantize.split import split_faint_channels
@@ -20,7 +21,7 @@ def prepare(graph: Graph, images: torch.Tensor, cuts: int = 2) -> tuple[Graph, R
     """The float graph recast for int8, and its ranges: what `to_int8` and `GraphModule` take.
 
     `images` are NCHW, with pixels from 0 to 1. Up to `cuts` times, a layer may be cut in two, which adds a
-    few instructions for each of its pixels. With 0, the layers stay as they are.
+    few instructions for each of its pixels. With 0, no layer is added.
     """
     graph, survey = equalize_channels(equalize_groups(graph, images), images), images[:_SURVEY_IMAGES]
     for _ in range(cuts):
@@ -28,7 +29,7 @@ def prepare(graph: Graph, images: torch.Tensor, cuts: int = 2) -> tuple[Graph, R
         if cut is graph:
             break
         graph = cut
-    ranges = calibrate(graph, images)
+    graph, ranges = pool_means(graph, calibrate(graph, images), survey)
     return correct_biases(graph, ranges, images), ranges
 
 
