@@ -18,7 +18,7 @@ from tinyseg.graph.oracle import oracle
 from tinyseg.graph.pixels import stated_range
 from tinyseg.graph.tflite import read_tflite
 from tinyseg.plan.budget import Runtime
-from tinyseg.plan.job import Output
+from tinyseg.plan.job import Goal, Output
 from tinyseg.target.bench import Bench, build_bench
 from tinyseg.target.harness import Result
 from tinyseg.target.tools import missing_tflm
@@ -66,14 +66,16 @@ def run_trial(model: Model, core: str, runtime: Runtime) -> Iterator[Trial]:
     """One inference on seeded noise, checked against the oracle.
 
     Native goes from pixels to a mask, as `convert` has it by default. TFLite Micro only goes from its
-    input tensor to its logits, so that none of our code counts against it.
+    input tensor to its logits, so that none of our code counts against it. With the goal `ram`, it
+    keeps the model's own operators.
     """
     if runtime == "tflm" and (advice := missing_tflm()):
         raise TinysegError(f"Measuring TFLite Micro needs its library. {advice}")
     graph, whole_path = model.graph, runtime == "native"
     pixels = model.pixels if whole_path else "none"
     output: Output = "mask" if whole_path else "logits"
-    with build_bench(graph, BOARDS[core], runtime, output, "emulator", pixels=pixels) as bench:
+    goal: Goal = "balanced" if whole_path else "ram"
+    with build_bench(graph, BOARDS[core], runtime, output, "emulator", pixels=pixels, goal=goal) as bench:
         image, tensor = _noise(bench)
         (result,), logits = bench.run([image]), oracle(graph)(tensor)
         if not np.array_equal(result.output, to_mask(graph.output, logits) if whole_path else logits):

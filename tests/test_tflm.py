@@ -6,12 +6,16 @@ import zlib
 from dataclasses import replace
 from functools import cache
 from itertools import combinations
+from pathlib import Path
 
 import numpy as np
 import pytest
+from ai_edge_litert import schema_py_generated as schema
 from graphs import GraphBuilder, noise, small_unet, spanning
 
 from benchmarks.random_graphs import random_graph
+from benchmarks.tflm_arena import MOST_EXCESS, arena_excess
+from benchmarks.tflm_library import link_library
 from tinyseg.board import CORES, Bank, load_board
 from tinyseg.emit.tflm import render_tflm
 from tinyseg.errors import TinysegError
@@ -20,6 +24,7 @@ from tinyseg.graph.legalize import fold_space_to_batch, legalize_for_tflm
 from tinyseg.graph.mask import to_mask
 from tinyseg.graph.ops import OPERATORS
 from tinyseg.graph.oracle import HAS_TFLITE_MICRO, litert_interpreter, oracle
+from tinyseg.plan.budget import Options, make_budget
 from tinyseg.plan.job import Job
 from tinyseg.plan.tflm import plan_tflm
 from tinyseg.plan.tflm_kernels import KERNELS
@@ -139,6 +144,17 @@ def test_space_to_batch_folds_into_a_dilated_convolution(method, block, padding,
     np.testing.assert_array_equal(oracle(folded)(noise(graph)), litert_interpreter(graph)(noise(graph)))
 
 
+def unlike_concatenation(x):
+    y = replace(x, name="y", shape=(*x.shape[:3], 4), quantization=spanning(-3, 3))
+    return Graph((Node("CONCATENATION", (x, x), (y,), {"axis": 3}),), x, y)
+
+
+def transposed_in_five_axes(net, x):
+    cells, order = net.reshape(x, (1, 64, 2, 128, 2)), constant("order", np.int32([0, 1, 4, 3, 2]))
+    y = replace(cells, name="y")
+    return Graph((*net.nodes, Node("TRANSPOSE", (cells, order), (y,))), x, y)
+
+
 def with_options(graph, **options):
     return graph.rewrite(lambda node: [replace(node, options=options)])
 
@@ -148,6 +164,8 @@ def with_options(graph, **options):
     [
         (lambda net, x: net.graph(net.relu6(x, spanning(0, 6))), "`relu6_0` .RELU6. needs one range"),
         (lambda net, x: net.graph(net.arg_max(x, "int64")), "ARG_MAX `arg_max_0`.*int32"),
+        (lambda net, x: unlike_concatenation(x), "`y` .CONCATENATION. needs one range"),
+        (lambda net, x: transposed_in_five_axes(net, x), "`y` .TRANSPOSE. is not a supported operator"),
         (lambda net, x: net.graph(net.arg_max(x)), "--output logits"),
         (
             lambda net, x: with_options(
@@ -185,6 +203,16 @@ def test_the_planned_file_gives_the_oracles_output(kernels):
         interpreter.set_input(noise(graph), 0)
         interpreter.invoke()
         np.testing.assert_array_equal(interpreter.get_output(0), oracle(graph)(noise(graph)), f"seed {seed}")
+
+
+def test_the_offline_plan_has_an_entry_for_every_tensor():
+    planned = plan(small_unet())
+    model = schema.Model.GetRootAs(planned.flatbuffer)
+    assert model.Metadata(0).Name() == b"OfflineMemoryAllocation"
+    _, subgraphs, count, *offsets = model.Buffers(model.Metadata(0).Buffer()).DataAsNumpy().view("<i4")
+    assert (subgraphs, count, len(offsets)) == (1, model.Subgraphs(0).TensorsLength(), count)
+    for tensor, offset in zip(planned.graph.tensors, offsets, strict=True):
+        assert offset % 16 == 0 if tensor.data is None else offset == -1
 
 
 def test_the_arena_holds_the_scratch_that_only_helium_needs():
@@ -270,10 +298,42 @@ def test_faulty_layers_come_out_right_on_the_library():
     np.testing.assert_array_equal(result.output, oracle(graph)(noise(graph)))
 
 
+@pytest.fixture(scope="module")
+def library(tmp_path_factory):
+    core = load_board(board_of_library()).core
+    return link_library(core, Path(os.environ["TFLM_LIBRARY"]), tmp_path_factory.mktemp("probe"))
+
+
 @needs_library
-@pytest.mark.parametrize("seed", range(3))
-def test_random_graphs_come_out_right_on_the_library(seed):
-    graph = random_graph(seed)
+def test_arenas_are_enough_and_tight_and_random_graphs_come_out_right(library):
+    toy = one_layer((2, 2, 1), lambda net, x: net.conv(x, 2))
+    arena = library.plan(toy).arena
+    assert arena.total_bytes > arena.records_bytes + arena.buffer_bytes + 256, "setting up needs the most"
+    for graph in (toy, *map(random_graph, range(12))):
+        _, whole, split = arena_excess(library, graph)
+        assert whole <= MOST_EXCESS and split <= MOST_EXCESS
+
+
+@needs_library
+def test_the_library_is_asked_where_the_estimate_of_flash_would_refuse(monkeypatch):
+    graph, board = small_unet(), load_board(board_of_library())
+    bound = make_budget(graph, None, board, "tflm", Options())
+    tight = board.model_copy(update={"flash": board.flash.model_copy(update={"size": bound.flash.used - 32})})
+    with build_bench(graph, tight, "tflm", "mask", "emulator") as bench:
+        budget, size = bench.budget, bench.library_size
+    assert budget.fits and budget.plan.code.is_linked and not bound.plan.code.is_linked
+    assert 0 <= budget.footprint.flash_bytes - size.flash_bytes <= 4096
+    assert 0 <= budget.footprint.state_bytes - size.state_bytes <= 64
+    monkeypatch.delenv("TFLM_LIBRARY")
+    assert (
+        make_budget(graph, None, tight, "tflm", Options()).footprint.flash_bytes
+        > budget.footprint.flash_bytes
+    )
+
+
+@needs_library
+def test_a_random_graph_comes_out_right_at_odd_addresses():
+    graph = random_graph(12)
     (result,) = run_firmware(graph, [Request(noise(graph), Probe.MISALIGN)])
     np.testing.assert_array_equal(result.output, oracle(graph)(noise(graph)))
 

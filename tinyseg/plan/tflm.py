@@ -12,10 +12,10 @@ import numpy as np
 from tinyseg.errors import TinysegError
 from tinyseg.graph import Graph, Tensor
 from tinyseg.graph.legalize import legalize_for_tflm
-from tinyseg.graph.ops import FILTER_AXIS, conv_bias, count_macs
+from tinyseg.graph.ops import count_macs
 from tinyseg.graph.tflite import serialize_tflite
 from tinyseg.plan.job import BLOCK_ALIGNMENT, Footprint, Job, LayerCost
-from tinyseg.plan.tflm_arena import Arena, plan_arena
+from tinyseg.plan.tflm_arena import Arena, plan_arena, unscaled_biases
 from tinyseg.plan.tflm_choice import constant_bytes, faster_graphs, settle_dense_layers
 from tinyseg.plan.tflm_costs import estimate, price
 from tinyseg.plan.tflm_kernels import KERNELS, round_up
@@ -28,8 +28,8 @@ _REGISTRATION_BYTES = 36
 
 _STACK_BYTES = 2048
 _AT_RUN_TIME = -1
-_MOST_GROWTH = {"ram": 1.0, "balanced": 1.02, "speed": float("inf")}
-"""Of the arena, for faster operators."""
+_MOST_GROWTH = {"balanced": 1.02, "speed": float("inf")}
+"""Of the arena, for faster operators. With the goal `ram`, the model keeps its own."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,11 +75,20 @@ class TflmPlan:
         return bound
 
     @cached_property
+    def layer_instructions(self) -> list[int | None]:
+        return [estimate([node], self.job.core) for node in self.graph.nodes]
+
+    @property
+    def instructions(self) -> int | None:
+        """With our own code before the first layer and after the last."""
+        edges = price(input_tally(self.job) + output_tally(self.job), self.job.core)
+        return None if edges is None else edges + sum(filter(None, self.layer_instructions))
+
+    @cached_property
     def footprint(self) -> Footprint:
         kept, layers = self._instance_bytes + self.arena.records_bytes, tuple(self._layers())
         fullest = max(range(len(layers)), key=lambda index: layers[index].live_bytes)
         peak = [("interpreter", kept), *((each.name, each.size) for each in self.arena.live_at(fullest))]
-        edges = price(input_tally(self.job) + output_tally(self.job), self.job.core)
         return Footprint(
             blocks=self.blocks,
             state_bytes=self.code.state_bytes,
@@ -87,7 +96,7 @@ class TflmPlan:
             flash_bytes=self._data_bytes + self.code.flash_bytes,
             layers=layers,
             peak=tuple(sorted(peak, key=lambda item: -item[1])),
-            instructions_estimate=edges and edges + sum(each.instructions_estimate or 0 for each in layers),
+            instructions_estimate=self.instructions,
         )
 
     @property
@@ -110,10 +119,14 @@ class TflmPlan:
 
     def _layers(self) -> Iterator[LayerCost]:
         kept = self._instance_bytes + self.arena.records_bytes
+        # The nodes that stand in for one of the model's end in its output.
+        owner, owners = "", {}
+        for node in reversed(self.graph.nodes):
+            owners[node] = owner = node.name if node.output in self.job.graph.producers else owner
         for index, node in enumerate(self.graph.nodes):
             live_bytes = kept + sum(buffer.size for buffer in self.arena.live_at(index))
-            sizes = count_macs(node), constant_bytes(node), live_bytes
-            yield LayerCost(node.name, node.op, node.output.shape, *sizes, estimate([node], self.job.core))
+            costs = count_macs(node), constant_bytes(node), live_bytes, self.layer_instructions[index]
+            yield LayerCost(node.name, node.op, node.output.shape, *costs, owners[node])
 
 
 def plan_tflm(job: Job) -> TflmPlan:
@@ -126,9 +139,15 @@ def plan_tflm(job: Job) -> TflmPlan:
             f"A mask is made from int8 logits, not {graph.output.dtype}. Use `--output logits`."
         )
     plain = TflmPlan(job, graph, plan_arena(graph, job.kernels))
-    for faster in faster_graphs(graph, job):
-        plan = TflmPlan(job, faster, plan_arena(faster, job.kernels))
-        if plan.arena.total_bytes <= _MOST_GROWTH[job.goal] * plain.arena.total_bytes and plan.fits_room:
+    plan = _fastest_within(plain, _MOST_GROWTH[job.goal]) if job.goal in _MOST_GROWTH else plain
+    is_late = job.most_instructions and (plan.instructions or 0) > job.most_instructions
+    return _fastest_within(plain, _MOST_GROWTH["speed"]) if is_late else plan
+
+
+def _fastest_within(plain: TflmPlan, growth: float) -> TflmPlan:
+    for graph in faster_graphs(plain.graph, plain.job):
+        plan = TflmPlan(plain.job, graph, plan_arena(graph, plain.job.kernels))
+        if plan.arena.total_bytes <= growth * plain.arena.total_bytes and plan.fits_room:
             return plan
     return plain
 
@@ -138,9 +157,8 @@ def _overflow(blocks: Mapping[str, int], room: Mapping[str, int]) -> int:
 
 
 def _stripped(graph: Graph) -> Graph:
-    """Without what the library never reads: names, and the scales of the convolutions' biases."""
-    biases = {conv_bias(node) for node in graph.nodes if node.op in FILTER_AXIS}
-    biases -= {tensor for node in graph.nodes if node.op not in FILTER_AXIS for tensor in node.inputs}
+    """Without what the library never reads."""
+    biases = unscaled_biases(graph)
     return graph.substitute(
         {t: replace(t, name="", quantization=None if t in biases else t.quantization) for t in graph.tensors}
     )

@@ -11,7 +11,8 @@ from dataclasses import dataclass
 from functools import cached_property
 from itertools import accumulate
 
-from tinyseg.graph import Graph, Node, Tensor
+from tinyseg.graph import Graph, Tensor
+from tinyseg.graph.ops import FILTER_AXIS, conv_bias
 from tinyseg.plan.job import Kernels
 from tinyseg.plan.tflm_kernels import KERNELS, channel_buffers, opened_tensors, round_up, scratch_buffers
 
@@ -108,6 +109,12 @@ def plan_arena(graph: Graph, kernels: Kernels) -> Arena:
     return min(arenas, key=lambda arena: arena.buffer_bytes)
 
 
+def unscaled_biases(graph: Graph) -> set[Tensor]:
+    """The convolutions' biases. The library never reads their scales, so its file has none."""
+    biases = {bias for node in graph.nodes if node.op in FILTER_AXIS and (bias := conv_bias(node))}
+    return biases - {tensor for node in graph.nodes if node.op not in FILTER_AXIS for tensor in node.inputs}
+
+
 def least_buffer_bytes(graph: Graph, kernels: Kernels) -> int:
     """The most that is live at once. No placement needs less."""
     return _fullest([*_tensor_buffers(graph), *_scratch(graph, kernels)])
@@ -169,11 +176,14 @@ def _records(
     kept = _ALLOCATORS + _EVAL_TENSOR * len(graph.tensors) + _NODE * len(graph.nodes)
     for size in filter(None, (KERNELS[node.op].options_bytes for node in graph.nodes)):
         kept = round_up(kept + size, 1 if size % _POINTER else _POINTER)
-    kept = _aligned(kept) + sum(_aligned(KERNELS[node.op].state_bytes) for node in graph.nodes)
-    setup = []
+    for size in filter(None, (KERNELS[node.op].state_bytes for node in graph.nodes)):
+        kept = _aligned(kept + size)
+    setup, unscaled = [], unscaled_biases(graph)
     for index, node in enumerate(graph.nodes):
         kept += sum(map(_aligned, channel_buffers(node, kernels)))
-        setup.append((kept, _requests_bytes(sum(each.first < index for each in scratch)) + _opened(node)))
+        # Closing a tensor frees nothing until the next node.
+        opened = sum(_FULL_TENSOR if t in unscaled else _full_tensor_bytes(t) for t in opened_tensors(node))
+        setup.append((kept, _requests_bytes(sum(each.first < index for each in scratch)) + opened))
     kept += _POINTER * len(scratch)
     lifetimes = _POINTER + _LIFETIME * (len(graph.tensors) + len(scratch))
     planned = _PLANNED_BUFFER * (sum(tensor.data is None for tensor in graph.tensors) + len(scratch))
@@ -185,11 +195,6 @@ def _records(
 
 def _requests_bytes(requests: int) -> int:
     return _SCRATCH_REQUEST * (requests + _SPARE_SCRATCH_REQUESTS)
-
-
-def _opened(node: Node) -> int:
-    """At most. Closing a tensor frees nothing until the next node."""
-    return sum(map(_full_tensor_bytes, opened_tensors(node)))
 
 
 def _full_tensor_bytes(tensor: Tensor) -> int:

@@ -58,7 +58,7 @@ KERNELS = {
     "STRIDED_SLICE": Kernel(24, 84, 15),
     "SUB": Kernel(2, 52, 18),
     "TANH": Kernel(0, 16, 7),
-    "TRANSPOSE_CONV": Kernel(16, 80, 21, 17),
+    "TRANSPOSE_CONV": Kernel(16, 76, 21, 17),
 }
 
 _INT32 = 4
@@ -98,7 +98,11 @@ def opened_tensors(node: Node) -> list[Tensor]:
     once = [*node.inputs, *node.outputs]
     if node.op in FILTER_AXIS:
         return [*once, *data_inputs(node), node.inputs[1], node.output]
-    return once + {"FULLY_CONNECTED": [], "CONCATENATION": once[:1]}.get(node.op, once)
+    if node.op in ("SPLIT", "SPLIT_V"):
+        return list(node.inputs)
+    if node.op in ("AVERAGE_POOL_2D", "MEAN", "REDUCE_MAX"):
+        return 2 * once
+    return [*once, once[0]] if node.op in ("CONCATENATION", "TANH") else once
 
 
 def scratch_buffers(node: Node, kernels: Kernels) -> list[int]:

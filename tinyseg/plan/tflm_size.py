@@ -20,11 +20,11 @@ _STATE_BYTES = 3072
 """The `tinyseg_model`, and the statics of the library and of the parts of libc that it calls."""
 
 # What firmware/tflm adds to the library: its own code, and for each operator the parser of its options.
-_OWN_CODE_BYTES = 2048
+_OWN_CODE_BYTES = 2560
 _PARSER_BYTES = 256
 _OWN_STATE_BYTES = 32
 
-# What firmware/tflm calls, apart from the kernels, as the C++ ABI names it.
+# What firmware/tflm calls, apart from the kernels, as the linker names it.
 _INTERPRETER_SYMBOLS = (
     "_ZN6tflite14MicroAllocator6CreateEPhjNS_17MemoryPlannerTypeE",
     "_ZN6tflite14MicroAllocator6CreateEPhjS1_jNS_17MemoryPlannerTypeE",
@@ -34,6 +34,8 @@ _INTERPRETER_SYMBOLS = (
     "_ZN6tflite16MicroInterpreter5inputEj",
     "_ZN6tflite16MicroInterpreter6outputEj",
     "_ZN6tflite16MicroInterpreter6InvokeEv",
+    "_Z11MicroPrintfPKcz",
+    "abort",
 )
 
 
