@@ -6,6 +6,7 @@ import re
 import struct
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -66,6 +67,7 @@ def open_tflite(path: Path) -> TfliteFile:
     return unpack_tflite(content, str(path))
 
 
+@lru_cache(maxsize=1)  # An import opens one file several times, and a deep model takes long to unpack.
 def unpack_tflite(content: bytes, name: str) -> TfliteFile:
     if content[4:8] != _IDENTIFIER:
         raise TinysegError(f"{name} is not a TFLite model. Give a .tflite file.")
