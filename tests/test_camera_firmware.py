@@ -45,7 +45,9 @@ def test_the_emulated_firmware_gives_the_scored_masks_whole_and_by_rows(scenes):
         assert np.array_equal([result.output for result in results], scored_masks(dataset))
 
 
-@pytest.mark.parametrize("options", [("--runtime", "tflm")], ids=str)
+@pytest.mark.parametrize(
+    "options", [("--runtime", "tflm"), ("--package", "arduino", "--name", "road")], ids=str
+)
 def test_run_gives_the_scored_masks_for_images_and_raw_frames(cli, scenes, tmp_path, options):
     flag = "320x240,yuyv,crop=200x240,pitch=648"
     camera = parse_camera(flag)

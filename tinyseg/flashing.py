@@ -43,6 +43,8 @@ def flash_project(
     """`probe` is any part of a debug probe's ID. `unlock` allows a read-protected chip to be erased whole."""
     player = open_player(Path(directory), runtime, "host")
     board = player.description.board
+    if board.is_complete and player.description.package:
+        raise TinysegError(f"{directory} holds no demo to flash. Convert without --library or --package.")
     if not board.debug or not board.is_complete:
         raise TinysegError(
             f"tinyseg cannot flash {board.name}: its board file names no debug target, or no port. "

@@ -10,6 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from tinyseg.camera import Converter
+from tinyseg.emit.library import library_as_project
 from tinyseg.emit.project import BUILD_FILES, MODEL_FILE, Description, read_description
 from tinyseg.errors import TinysegError
 from tinyseg.graph import Graph
@@ -102,6 +103,8 @@ class Player:
             raise TinysegError(f"Cannot run {self.summary}. {advice} Or use --on host.")
 
     def _sources(self) -> dict[str, bytes]:
+        if self.description.package:
+            return library_as_project(self.directory, self.description)
         folders = (self.directory / name for name in ("app", *self.description.runtimes))
         paths = [path for folder in folders for path in folder.rglob("*") if path.is_file()]
         paths += [self.directory / name for name in BUILD_FILES]
