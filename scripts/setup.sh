@@ -32,6 +32,7 @@ missing_for_tests() {
     compiles cstdint arm-none-eabi-g++ c++ || echo libstdc++-arm-none-eabi-newlib
     has clang || echo clang
     has git || echo git
+    compiles string.h xtensa-lx106-elf-gcc c || echo gcc-xtensa-lx106 picolibc-xtensa-lx106-elf
     has chromium || echo chromium
 }
 
