@@ -12,6 +12,7 @@ from tinyseg.plan.layers import READ_SLACK, round_up
 from tinyseg.plan.schedule import Schedule
 
 _WINDOW_ROWS = 4
+_ROWS_A_BATCH = 256
 _SPARE_TO_SORT = 1.25
 """Keeping busy rows apart packs less tightly, so it needs this much more room than the peak."""
 
@@ -65,12 +66,27 @@ def _is_busy(births: np.ndarray, deaths: np.ndarray) -> bool:
 
 
 def _pack(order: np.ndarray, sizes: np.ndarray, births: np.ndarray, deaths: np.ndarray) -> np.ndarray:
-    """Each row in turn takes the lowest gap that is free for all its life."""
+    """Each row in turn takes the lowest gap that is free for all its life.
+
+    Neighbours in the order live at about the same time, so a batch of them has few earlier rows to avoid.
+    """
     sizes, births, deaths = (values[order].astype(np.int32) for values in (sizes, births, deaths))
-    starts, ends = np.zeros_like(sizes), np.zeros_like(sizes)
-    for row, (size, birth, death) in enumerate(
-        zip(sizes.tolist(), births.tolist(), deaths.tolist(), strict=True)
-    ):
+    starts = np.zeros_like(sizes)
+    for first in range(0, len(sizes), _ROWS_A_BATCH):
+        batch = np.arange(first, min(first + _ROWS_A_BATCH, len(sizes)))
+        is_near = (births[:first] <= deaths[batch].max()) & (deaths[:first] >= births[batch].min())
+        rows = np.concatenate([is_near.nonzero()[0], batch])
+        starts[rows] = _pack_last(len(batch), starts[rows], sizes[rows], births[rows], deaths[rows])
+    return starts[np.argsort(order)].astype(np.int64)
+
+
+def _pack_last(
+    count: int, starts: np.ndarray, sizes: np.ndarray, births: np.ndarray, deaths: np.ndarray
+) -> np.ndarray:
+    """`starts`, with those of the last `count` rows filled in."""
+    ends, first = starts + sizes, len(sizes) - count
+    lives = zip(sizes[first:].tolist(), births[first:].tolist(), deaths[first:].tolist(), strict=True)
+    for row, (size, birth, death) in enumerate(lives, first):
         rivals = ((births[:row] <= death) & (deaths[:row] >= birth)).nonzero()[0]
         start = 0
         if size and len(rivals):
@@ -82,7 +98,7 @@ def _pack(order: np.ndarray, sizes: np.ndarray, births: np.ndarray, deaths: np.n
                 gaps = (lows[1:] - highs[:-1] >= size).nonzero()[0]
                 start = highs[gaps[0] if len(gaps) else -1]
         starts[row], ends[row] = start, start + size
-    return starts[np.argsort(order)].astype(np.int64)
+    return starts
 
 
 def _deal(
