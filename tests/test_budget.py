@@ -60,3 +60,15 @@ def test_a_ram_limit_makes_native_try_harder(graph):
 @pytest.mark.parametrize("runtime", RUNTIMES)
 def test_an_image_larger_than_every_bank_does_not_fit(graph, board_file, runtime):
     assert not budget_for(graph, board_file(*["8K"] * 12), runtime).fits
+
+
+def test_the_callers_buffers_make_way_for_both_of_tflms_arenas(board_file):
+    graph = small_unet((32, 40, 1))
+    roomy = make_budget(graph, None, load_board(board_file("1M")), "tflm", Options())
+    (tensors, records), fixed = roomy.footprint.pieces, roomy.banks[0].used - roomy.block_bytes
+    image = graph.input.nbytes
+    assert image < records
+    budget = make_budget(
+        graph, None, load_board(board_file(fixed - image + records, tensors + image)), "tflm", Options()
+    )
+    assert budget.fits and budget.image_bank != budget.output_bank

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from importlib import import_module
 from itertools import product
+from operator import ge
 from typing import Literal, Protocol, get_args
 
 from tinyseg.board import Board
@@ -205,7 +206,9 @@ def make_budget(
     if budget.fits_ram:
         return budget
     needed = _padded(budget.footprint.stack_bytes) + _padded(budget.footprint.state_bytes)
-    return _plan_beside(needed, job, board, runtime, options)
+    if runtime == "tflm" and budget.excess_over_limit:  # Its faster operators may be what is too much.
+        job = replace(job, goal="ram", most_instructions=None)
+    return _plan_beside(needed, job, board, runtime, options, budget.footprint.pieces)
 
 
 def _buffers(job: Job) -> dict[str, int]:
@@ -216,12 +219,19 @@ def _buffers(job: Job) -> dict[str, int]:
     return {**frame, "image": job.image_bytes, "output": job.output_bytes}
 
 
-def _plan_beside(stack_and_state: int, job: Job, board: Board, runtime: Runtime, options: Options) -> Budget:
+def _plan_beside(
+    stack_and_state: int,
+    job: Job,
+    board: Board,
+    runtime: Runtime,
+    options: Options,
+    pieces: tuple[int, ...] = (),
+) -> Budget:
     free = {bank.name: bank.size for bank in board.banks}
     free[board.banks[0].name] -= stack_and_state + DEMO_STACK_BYTES + DEMO_VARIABLE_BYTES
     in_one_piece = runtime == "tflm"
     buffers = _buffers(job)
-    banks = _place_buffers(free, buffers, in_one_piece)
+    banks = _place_buffers(free, buffers, in_one_piece, pieces)
     room = _less_buffers(free, buffers, banks)
     if options.ram_limit is not None and not in_one_piece:
         room = _fastest_part(room, options.ram_limit - stack_and_state - sum(buffers.values()))
@@ -231,14 +241,15 @@ def _plan_beside(stack_and_state: int, job: Job, board: Board, runtime: Runtime,
 
 
 def _place_buffers(
-    free: Mapping[str, int], buffers: Mapping[str, int], in_one_piece: bool
+    free: Mapping[str, int], buffers: Mapping[str, int], in_one_piece: bool, pieces: tuple[int, ...]
 ) -> tuple[str, ...]:
-    """The banks that leave the workspace the largest piece, or else the most of the fastest RAM."""
+    """The banks that leave room for any `pieces`; then the largest piece, or the most of the fastest RAM."""
 
     def merit(banks: tuple[str, ...]) -> tuple[int, ...]:
         left = list(_less_buffers(free, buffers, banks).values())
         overflow = sum(size for size in left if size < 0)
-        return overflow, max(left) if in_one_piece else 0, *left
+        holds = all(map(ge, sorted([*left, 0], reverse=True), pieces)) or max(left) >= sum(pieces)
+        return overflow, holds, max(left) if in_one_piece else 0, *left
 
     return max(product(free, repeat=len(buffers)), key=merit)
 

@@ -97,3 +97,5 @@ class Footprint:
     instructions_estimate: int | None = None
     call_instructions_estimate: int | None = None
     """In rows mode, the longest call."""
+    pieces: tuple[int, ...] = ()
+    """Where the workspace can be cut in only one way, the sizes that it then has, largest first."""

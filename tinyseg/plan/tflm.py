@@ -59,9 +59,9 @@ class TflmPlan:
     @cached_property
     def blocks(self) -> dict[str, int]:
         """One in the fastest bank that holds it, or else two. Failing both, what overflows least."""
-        room, records = self.job.room, self._instance_bytes + self.arena.persistent_bytes
+        room, (records, tensors) = self.job.room, self._pieces
         whole = [{bank: self._instance_bytes + self.arena.total_bytes} for bank in room]
-        split = [{other: records, bank: self.arena.activation_bytes} for bank, other in permutations(room, 2)]
+        split = [{other: records, bank: tensors} for bank, other in permutations(room, 2)]
         return min(whole + split, key=lambda blocks: _overflow(blocks, room))
 
     @cached_property
@@ -97,6 +97,7 @@ class TflmPlan:
             layers=layers,
             peak=tuple(sorted(peak, key=lambda item: -item[1])),
             instructions_estimate=self.instructions,
+            pieces=tuple(sorted(self._pieces, reverse=True)),
         )
 
     @property
@@ -108,6 +109,10 @@ class TflmPlan:
     @property
     def _instance_bytes(self) -> int:
         return round_up(_INSTANCE_BYTES + _REGISTRATION_BYTES * len(self.operators), BLOCK_ALIGNMENT)
+
+    @property
+    def _pieces(self) -> tuple[int, int]:
+        return self._instance_bytes + self.arena.persistent_bytes, self.arena.activation_bytes
 
     @property
     def _data_bytes(self) -> int:
