@@ -16,7 +16,8 @@ static bool step_second(void) {
     const tinyseg_rows_event event = tinyseg_rows_work(&second, (void *)second_output);
     if (event == TINYSEG_ROWS_WANTS_ROW) {
         second_rows++;
-        for (uint32_t x = 0; x < TINYSEG_INPUT_ROW_BYTES; x++) second_input[x] = (uint8_t)(x * x / 3 + 29 * second_rows);
+        for (uint32_t x = 0; x < TINYSEG_INPUT_ROW_BYTES; x++)
+            second_input[x] = (uint8_t)(x * x / 3 + 29 * second_rows);
         tinyseg_rows_push(&second, second_input);
     }
     if (event == TINYSEG_ROWS_GAVE_ROW)
@@ -57,7 +58,8 @@ uint32_t start_disturbing(uint32_t instructions) {
     tinyseg_block workspace[TINYSEG_BLOCK_COUNT];
     for (int index = 0; index < TINYSEG_BLOCK_COUNT; index++)
         workspace[index] = (tinyseg_block){platform_allocate(block_sizes[index]), block_sizes[index]};
-    second_input = platform_allocate(TINYSEG_INPUT_ROW_BYTES), second_output = platform_allocate(TINYSEG_OUTPUT_ROW_BYTES);
+    second_input = platform_allocate(TINYSEG_INPUT_ROW_BYTES),
+    second_output = platform_allocate(TINYSEG_OUTPUT_ROW_BYTES);
     tinyseg_init(&second, workspace);
     for (restart_second(); !step_second();) {
     }

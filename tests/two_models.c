@@ -46,7 +46,8 @@ static uint32_t frame_checksum(bool is_clumsy) {
     CHECK(road_rows_start(&road, NULL) == ROAD_OK);
     for (road_rows_event event; (event = road_rows_work(&road, mask_row)) != ROAD_ROWS_DONE;) {
         if (event == ROAD_ROWS_GAVE_ROW) checksum = road_checksum(checksum, mask_row, sizeof mask_row);
-        if (event == ROAD_ROWS_WORKED && is_clumsy) CHECK(road_rows_detail(&road, mask_row, &details) == ROAD_OUT_OF_TURN);
+        if (event == ROAD_ROWS_WORKED && is_clumsy)
+            CHECK(road_rows_detail(&road, mask_row, &details) == ROAD_OUT_OF_TURN);
         for (size_t x = 0; x < sizeof row; x++) row[x] = (uint8_t)(x * pushed);
         if (event == ROAD_ROWS_WANTS_ROW) CHECK(road_rows_push(&road, row) == ROAD_OK), pushed++;
         else if (is_clumsy) pushed += road_rows_push(&road, row) == ROAD_OK;
@@ -63,7 +64,8 @@ static void check_rows(void) {
 }
 
 static void check_facts(void) {
-    CHECK(ROAD_CLASS_BACKGROUND == 0 && ROAD_CLASS_ZEBRA_CROSSING == 1 && ROAD_CLASS_COUNT_2 == 2 && ROAD_CLASS_COUNT == 3);
+    CHECK(ROAD_CLASS_BACKGROUND == 0 && ROAD_CLASS_ZEBRA_CROSSING == 1 && ROAD_CLASS_COUNT_2 == 2 &&
+          ROAD_CLASS_COUNT == 3);
     CHECK(TINYSEG_CLASS_FOREGROUND == 1 && !strcmp(TINYSEG_BLOCK_1_BANK, "BANK1"));
     CHECK(ROAD_TO_FRAME_X(0) == 6 && ROAD_TO_FRAME_X(ROAD_OUTPUT_WIDTH) == 6 + 50);
     CHECK(ROAD_TO_FRAME_Y(0) == 3 && ROAD_TO_FRAME_Y(ROAD_OUTPUT_HEIGHT) == 3 + 37);
@@ -78,6 +80,7 @@ int main(void) {
     check_workspace();
     check_rows();
     check_facts();
-    printf("%s %d %d\n", ROAD_MODEL_SHA256, tinyseg_self_test(&model, image, mask), road_self_test(&road, row, mask_row));
+    printf("%s %d %d\n", ROAD_MODEL_SHA256, tinyseg_self_test(&model, image, mask),
+           road_self_test(&road, row, mask_row));
     return 0;
 }

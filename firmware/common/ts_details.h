@@ -1,4 +1,5 @@
-/* Confidence, thresholds and regions, a row of the mask at a time. Both runtimes use this, and so give the same bytes. */
+/* Confidence, thresholds and regions, a row of the mask at a time. Both runtimes use this, and so give the same bytes.
+ */
 #ifndef TS_DETAILS_H
 #define TS_DETAILS_H
 

@@ -278,7 +278,8 @@ int main(void) {
     platform_write(rate, sizeof rate);
 
     layer_ticks = platform_allocate((layer_count + 1) * sizeof *layer_ticks);
-    sent_input = platform_allocate(TINYSEG_FRAME_BYTES > TINYSEG_IMAGE_BYTES ? TINYSEG_FRAME_BYTES : TINYSEG_IMAGE_BYTES);
+    sent_input =
+        platform_allocate(TINYSEG_FRAME_BYTES > TINYSEG_IMAGE_BYTES ? TINYSEG_FRAME_BYTES : TINYSEG_IMAGE_BYTES);
     for (int index = 0; index < TINYSEG_BLOCK_COUNT; index++) {
         blocks[index] = allocate(block_sizes[index], 0);
     }
