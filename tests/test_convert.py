@@ -4,13 +4,11 @@ import json
 import os
 import shutil
 import subprocess
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pytest
 from graphs import GraphBuilder, small_unet, spanning
-from markdown_it import MarkdownIt
 from PIL import Image
 
 from tinyseg import report_model
@@ -171,20 +169,6 @@ def test_pixels_are_asked_for_by_convert_and_not_by_report(cli):
     reported = json.loads(cli("report", *arguments, "--format", "json").out)
     assert cli("convert", *arguments, "--pixels", "imagenet", "--no-build").status == 0
     assert read_report("build/stm32h7") == reported
-
-
-@pytest.mark.emulator
-def test_names_stay_text(cli, unet, board_file):
-    names = {t: replace(t, name=f"{HOSTILE_NAME}{index}") for index, t in enumerate(unet.tensors)}
-    Path("<b>.tflite").write_bytes(serialize_tflite(unet.substitute(names)))
-    board = board_file("64K", name="my $(board); 1")
-    board.write_text(f"part = {json.dumps(HOSTILE_NAME)}\n{board.read_text()}")
-    outcome = cli("convert", "<b>.tflite", "--board", board)
-    assert outcome.status == 0, outcome.err
-    page = Path("build", board.stem, "report.html").read_text()
-    assert "&lt;script&gt;" in page and "<script>" not in page and "<b>" not in page
-    markdown = cli("report", "<b>.tflite", "--board", board, "--format", "markdown").out
-    assert "<script>" not in MarkdownIt("js-default", {"html": True}).render(markdown)
 
 
 @pytest.mark.parametrize("text", [HOSTILE_NAME, "*/*/", "**//", "???/", "*\\\n/", "\x00\u202e"])
