@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import Annotated, Literal
@@ -65,6 +65,14 @@ class Firmware(Section):
             if board and is_board_file(board)
             else board
         )
+
+    @field_validator("baseline", mode="wrap")
+    @classmethod
+    def _or_from_a_flag(
+        cls, path: str | Path, as_in_a_recipe: Callable[[object], Path], info: ValidationInfo
+    ) -> Path:
+        """A flag has no recipe to be relative to, and its backslashes are no escapes."""
+        return as_in_a_recipe(path) if info.context else Path(path)
 
     def overruled(self, options: Mapping[str, object]) -> Firmware:
         """With the options of a command in the place of its keys. None leaves a key as it is."""
