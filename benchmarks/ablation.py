@@ -101,7 +101,7 @@ class Study:
     def _run(self, changes: dict[str, dict[str, Any]]) -> Run:
         changed = {name: self.base.get(name, {}) | keys for name, keys in changes.items()}
         loaded = Recipe.model_validate(self.base | changed, context=self.work)
-        return Run(loaded, self.dataset, self.dataset.classes, self.target, None)
+        return Run(loaded, self.dataset, self.target, None)
 
 
 def _kept(file: Path, measure: Callable[[], dict[str, float]]) -> dict[str, float]:

@@ -29,7 +29,7 @@ def target(runtimes=("native",), ram_limit=None, **limits):
 
 
 def choose(dataset, target, **recipe):
-    return choose_design(Recipe.model_validate(recipe), dataset, 2, target)
+    return choose_design(Recipe.model_validate(recipe), dataset, target)
 
 
 def test_input_follows_the_images_and_stops_where_the_masks_gain_nothing(dataset):
@@ -57,6 +57,7 @@ def test_only_plain_shapes_in_grey_start_from_random_weights(tmp_path, radius, c
     [
         target(instruction_limit=2_000_000),
         target(millisecond_limit=30),
+        target(("tflm",), instruction_limit=8_000_000),
         target(ram_limit=24_000),
         target(flash_limit=50_000),
         target(("native", "tflm"), ram_limit=60_000),

@@ -72,7 +72,7 @@ def adopt_float(
         module = _calibrated(graph, images, fits)
     sensitivity = layer_sensitivity(module.graph, module.ranges, images)
     trained = _retrain(graph, module, dataset, recipe, notes) if dataset else None
-    model = _to_int8(trained or module)
+    model = (trained or module).int8()
     split = next(name for name in ("test", "val", "all") if dataset.pairs(name)) if dataset else ""
     examples = dataset.load(split, *graph.input.hwc) if dataset else Split(held_out, ())
     floats, masks = _masks(GraphModule(graph), examples.images), predict_masks(model, examples.images)
@@ -123,10 +123,10 @@ def _calibration_images(
 def _calibrated(graph: Graph, images: torch.Tensor, fits: Callable[[Graph], bool]) -> GraphModule:
     """Cutting a layer in two costs a little, so a model that fits only without it is left whole."""
     module = GraphModule(*prepare(graph, images))
-    if len(module.graph.nodes) == len(graph.nodes) or fits(_to_int8(module)):
+    if len(module.graph.nodes) == len(graph.nodes) or fits(module.int8()):
         return module
     whole = GraphModule(*prepare(graph, images, cuts=0))
-    return whole if fits(_to_int8(whole)) else module
+    return whole if fits(whole.int8()) else module
 
 
 def _retrain(
@@ -169,10 +169,6 @@ def _fit(module: GraphModule, teacher: Graph, examples: Split, validation: Split
     lesson, schedule = QatLesson(module, teacher, torch.ones(classes)), qat_schedule(recipe.quantize)
     with tempfile.TemporaryDirectory() as folder, epoch_progress("qat") as show:
         fit(lesson, task, schedule, Path(folder, "checkpoint.pt"), show)
-
-
-def _to_int8(module: GraphModule) -> Graph:
-    return to_int8(module.trained_graph(), module.ranges)
 
 
 def _inputs(images: np.ndarray, pixels: str = "unit") -> torch.Tensor:

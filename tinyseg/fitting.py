@@ -52,16 +52,11 @@ _DEEP_SIDE = 128
 """With a shorter side, a fifth halving leaves a few pixels that cost most of the weights."""
 
 
-def choose_design(recipe: Recipe, dataset: Dataset, classes: int, target: Target) -> Design:
+def choose_design(recipe: Recipe, dataset: Dataset, target: Target) -> Design:
     """The first family that fits with an input of a fair size, at the largest size that fits."""
-    examples, given = inspect(dataset), recipe.input
+    examples, given, classes = inspect(dataset), recipe.input, dataset.classes
     if recipe.student.module and not (given.height and given.channels):
         raise TinysegError("A module of your own needs its height, width and channels, under [input].")
-    if instruction_aim(target) and "native" not in target.runtimes:
-        raise TinysegError(
-            "A student is fitted to a limit on time by the native runtime's estimate, and tflm has none. "
-            "Choose the native runtime; or train without the limit, which then gates the finished model."
-        )
     channels = given.channels or suggest_channels(examples)
     sizes = [(given.height, given.width)] if given.height and given.width else None
     sizes = sizes or useful_sizes(examples, classes, SIZE_STEP)
@@ -135,11 +130,13 @@ def _misfit(design: Design, recipe: Recipe, classes: int, target: Target) -> str
     images = torch.rand(2, design.channels, design.height, design.width)
     torch.optim.swa_utils.update_bn([images], net)  # Gives it ranges like a trained network's.
     budget = plan(rough_int8(net, images), target)
-    estimate, aim = (
-        round((1 - recipe.prune.planned_ratio) * (budget.footprint.instructions_estimate or 0)),
-        instruction_aim(target),
-    )
-    if aim and estimate > aim:
+    aim, unpruned = instruction_aim(target), budget.footprint.instructions_estimate
+    if aim and unpruned is None:
+        raise TinysegError(
+            f"No student can be fitted to a limit on time: {budget.runtime} has no estimate on "
+            f"{target.board.name}. Choose another runtime, or drop the limit."
+        )
+    if aim and (estimate := round((1 - recipe.prune.planned_ratio) * (unpruned or 0))) > aim:
         return f"would take about {amount(estimate)} instructions"
     if not fits_memory(budget, target):
         needs = f"{size(budget.ram_bytes)} of RAM and {size(budget.footprint.flash_bytes)} of flash"

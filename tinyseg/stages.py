@@ -72,11 +72,9 @@ class Outcome:
     sensitivity: tuple[tuple[str, float], ...]
 
 
-def run_stages(
-    recipe: Recipe, dataset: Dataset, classes: int, target: Target | None, design: Design | None
-) -> Outcome:
+def run_stages(recipe: Recipe, dataset: Dataset, target: Target | None, design: Design | None) -> Outcome:
     """A given design is the recorded one, and is kept. With None, one is chosen."""
-    return Run(recipe, dataset, classes, target, design).finish()
+    return Run(recipe, dataset, target, design).finish()
 
 
 def cache_folder(recipe: Recipe, name: str, depends_on: Sequence[object]) -> Path:
@@ -132,10 +130,10 @@ class Run:
     """One recipe on one data set. Asking for a stage runs it, and those before it."""
 
     def __init__(
-        self, recipe: Recipe, dataset: Dataset, classes: int, target: Target | None, design: Design | None
+        self, recipe: Recipe, dataset: Dataset, target: Target | None, design: Design | None
     ) -> None:
-        self.recipe, self.dataset, self.classes = recipe, dataset, classes
-        self.data = [*map(dataset.digest, ("train", "val")), classes]
+        self.recipe, self.dataset = recipe, dataset
+        self.data = [*map(dataset.digest, ("train", "val")), dataset.classes]
         self.design = design or self._fit(target or roomy_target(_USUAL_CORE))
         self.inputs = [self.data, self.design.shape, recipe.training, recipe.augment]
         self.aim = instruction_aim(target)
@@ -151,9 +149,7 @@ class Run:
             _require_train_extra()
             from tinyseg.fitting import choose_design
 
-            write_atomically(
-                file, choose_design(recipe, self.dataset, self.classes, target).model_dump_json().encode()
-            )
+            write_atomically(file, choose_design(recipe, self.dataset, target).model_dump_json().encode())
         design = _read(file, Design)
         show_note("design", design.summary)
         return design
@@ -163,7 +159,7 @@ class Run:
         _require_train_extra()
         from tinyseg.trainer import Trainer
 
-        return Trainer(self.recipe, self.dataset, self.classes, self.design, self.target)
+        return Trainer(self.recipe, self.dataset, self.design, self.target)
 
     @cached_property
     def teacher(self) -> Stage | None:

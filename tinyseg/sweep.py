@@ -32,7 +32,7 @@ def sweep(recipe: Recipe, target: Target | None, ratios: Sequence[float] = RATIO
     source = open_source(recipe, None, to_train=True)
     with explaining_files(recipe):
         steered, design = keep_design(source.lock, recipe, target) if source.lock else (recipe, None)
-        run = Run(steered, source.dataset, source.dataset.classes, target, design)
+        run = Run(steered, source.dataset, target, design)
         stages = {0.0: run.student} | {ratio: run.pruned(ratio) or run.student for ratio in sorted(ratios)}
         plot = cache_folder(recipe, "sweep", list(stages.values())) / "sweep.png"
         _draw(plot, stages)

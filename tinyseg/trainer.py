@@ -29,7 +29,6 @@ from tinyseg.nets import make_network
 from tinyseg.nets.borrowed import Borrowed
 from tinyseg.progress import epoch_progress, show_note
 from tinyseg.quantize.choose import choose_calibration
-from tinyseg.quantize.integers import to_int8
 from tinyseg.quantize.module import GraphModule, weight_tensors
 from tinyseg.quantize.prepare import prepare
 from tinyseg.quantize.ranges import Ranges
@@ -53,10 +52,8 @@ _IMPORT_CHECK_IMAGES = 4
 
 
 class Trainer:
-    def __init__(
-        self, recipe: Recipe, dataset: Dataset, classes: int, design: Design, target: Target
-    ) -> None:
-        self.recipe, self.dataset, self.classes, self.design = recipe, dataset, classes, design
+    def __init__(self, recipe: Recipe, dataset: Dataset, design: Design, target: Target) -> None:
+        self.recipe, self.dataset, self.classes, self.design = recipe, dataset, dataset.classes, design
         self.target = target
         self.size = design.height, design.width
         self.teacher_size = design.teacher_size(recipe.teacher)
@@ -65,7 +62,7 @@ class Trainer:
         extra = f", {len(dataset.unlabelled)} unlabelled" if dataset.unlabelled else ""
         device, processes = accelerator().device.type, accelerator().num_processes
         where = f"{device} in {processes} processes" if processes > 1 else device
-        show_note("training", f"{counts}{extra}, {classes} classes, on {where}")
+        show_note("training", f"{counts}{extra}, {self.classes} classes, on {where}")
 
     def teacher(self, file: Path) -> Stage:
         settings, size = self.recipe.teacher, self.teacher_size
@@ -221,7 +218,7 @@ class Trainer:
         return self._planned(rough_int8(net, self._samples), self._score(net, self.size), file)
 
     def _save_int8(self, module: GraphModule, file: Path) -> Stage:
-        graph = to_int8(module.trained_graph(), module.ranges)
+        graph = module.int8()
         write_atomically(file, serialize_tflite(graph))
         scores = evaluate.score_graph(graph, self._split("val", self.size, small_masks=False), distances=True)
         return self._planned(graph, scores, file)

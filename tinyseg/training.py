@@ -55,7 +55,7 @@ def train(
     with explaining_files(recipe):
         _require_gates_can_be_evaluated(recipe, dataset)
         steered, design = keep_design(lock, recipe, target) if lock and not redesign else (recipe, None)
-        outcome = run_stages(steered, dataset, dataset.classes, target, design)
+        outcome = run_stages(steered, dataset, target, design)
         shelf = Shelf.put(recipe, outcome.model, outcome.float_model)
         result = _test(shelf, outcome, dataset)
         previous = lock.model_before(result.model) if lock else None

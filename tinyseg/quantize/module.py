@@ -13,6 +13,7 @@ from torch import nn
 from tinyseg.graph import Graph, Node, Quantization, Tensor
 from tinyseg.graph.ops import FILTER_AXIS, conv_bias, data_inputs, operands
 from tinyseg.graph.supported import check_float
+from tinyseg.quantize.integers import to_int8
 from tinyseg.quantize.layers import ACTIVATIONS, LAYERS
 from tinyseg.quantize.ranges import Ranges, makes_values, range_groups
 from tinyseg.quantize.rounding import LearnedRounding, other_axes, round_filters
@@ -51,6 +52,10 @@ class GraphModule(nn.Module):
         """The float graph with the weights as they are now. Its activations are the same tensors."""
         now = {old: replace(old, data=self._constant(old).detach().cpu().numpy()) for old in self._positions}
         return self.graph.substitute(now)
+
+    def int8(self) -> Graph:
+        """The model that ships."""
+        return to_int8(self.trained_graph(), self.ranges)
 
     def forward(self, images: torch.Tensor) -> torch.Tensor:
         return self.activations(images, keep=False)[self.graph.output].permute(0, 3, 1, 2).contiguous()
