@@ -135,6 +135,8 @@ def _target(target: Target | None) -> dict[str, Any]:
         "board": target.board.name,
         "runtimes": list(target.runtimes),
         "ram_limit": target.options.ram_limit,
+        "rows": target.options.rows or None,
+        "camera": target.options.camera and str(target.options.camera),
         **limits,
     }
     return {name: value for name, value in fields.items() if value is not None}

@@ -8,6 +8,7 @@ import numpy as np
 import torch
 
 from tinyseg.graph import Graph, Node, Quantization, Tensor, constant
+from tinyseg.graph.legalize import mend_convolutions
 from tinyseg.graph.lower import dequantized
 from tinyseg.graph.ops import FILTER_AXIS, conv_bias, data_inputs
 from tinyseg.quantize.ranges import Ranges, stored_operand
@@ -15,9 +16,12 @@ from tinyseg.quantize.rounding import filter_scales
 
 
 def to_int8(graph: Graph, ranges: Ranges) -> Graph:
-    """Activations take `ranges` as they are. Weights are symmetric by channel, and biases are int32."""
+    """Activations take `ranges` as they are. Weights are symmetric by channel, and biases are int32.
+
+    The rare layer that stock TFLite Micro would run wrongly with these ranges is rewritten.
+    """
     activations = {old: replace(old, dtype="int8", quantization=new) for old, new in ranges.items()}
-    return graph.substitute(activations).rewrite(_round_constants)
+    return mend_convolutions(graph.substitute(activations).rewrite(_round_constants))
 
 
 def to_float(graph: Graph) -> tuple[Graph, Ranges]:
