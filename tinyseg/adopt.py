@@ -11,6 +11,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from tinyseg.adopted import Adopted
 from tinyseg.errors import TinysegError
 from tinyseg.graph import Graph
 from tinyseg.graph.edges import parse_size
@@ -23,7 +24,6 @@ if TYPE_CHECKING:
     from torch import nn
 
     from tinyseg.data import Samples
-    from tinyseg.gates import Evaluation
     from tinyseg.recipe import Recipe
 
 _TRAIN_EXTRA = {"torch", "accelerate", "onnx", "onnxruntime", "google", "timm"}
@@ -48,18 +48,6 @@ class UserModel:
         size = parse_size(self.size) if isinstance(self.size, str) else self.size
         paths, weights = samples.paths if samples else (), Path(self.weights) if self.weights else None
         return load_model(self.source, size, self.output, paths, weights=weights, pixels=pixels)
-
-
-@dataclass(frozen=True)
-class Adopted:
-    graph: Graph
-    content: bytes
-    """Of model.tflite."""
-    pixels: str | None
-    """How the int8 model wants them. None where its input says so itself."""
-    origin: Origin | None = None
-    sensitivity: tuple[tuple[str, float], ...] = ()
-    evaluation: Evaluation | None = None
 
 
 def adopt(

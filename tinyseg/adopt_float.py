@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from tinyseg.adopt import Adopted
+from tinyseg.adopted import Adopted
 from tinyseg.data import Dataset, Samples, Split
 from tinyseg.data.scores import agreement, score_masks
 from tinyseg.errors import TinysegError

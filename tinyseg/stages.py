@@ -23,7 +23,6 @@ from pydantic import BaseModel, TypeAdapter
 from tinyseg.costs import instruction_aim, roomy_target
 from tinyseg.data import Dataset
 from tinyseg.data.cache import file_digest
-from tinyseg.data.scores import Scores
 from tinyseg.errors import TinysegError
 from tinyseg.exclusive import exclusive
 from tinyseg.files import write_atomically
@@ -32,6 +31,7 @@ from tinyseg.progress import IS_FIRST_PROCESS, show_note, show_result
 from tinyseg.recipe import Recipe
 from tinyseg.recipe.design import Design
 from tinyseg.recipe.model import Architecture, Network
+from tinyseg.stage import Stage
 
 if TYPE_CHECKING:
     from tinyseg.trainer import Trainer
@@ -43,23 +43,6 @@ _USUAL_CORE = "cortex-m7"
 """What a student is fitted to when no board is named."""
 
 _Record = TypeVar("_Record")
-
-
-@dataclass(frozen=True)
-class Stage:
-    """A finished stage, and the one file that it hands on."""
-
-    name: str
-    file: Path
-    scores: Scores
-    """On the validation split."""
-    parameters: int
-    macs: int | None = None
-    size_bytes: int | None = None
-    ram_bytes: int | None = None
-    instructions_estimate: int | None = None
-    sensitivity: tuple[tuple[str, float], ...] = ()
-    """Of the calibrated stage: each layer's name, and its share of the harm that int8 does."""
 
 
 @dataclass(frozen=True)

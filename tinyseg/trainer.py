@@ -15,7 +15,7 @@ from torch import nn
 from torch.utils.flop_counter import FlopCounterMode
 
 from tinyseg import evaluate
-from tinyseg.costs import layer_prices, plan
+from tinyseg.costs import layer_prices, plan, plan_runtime
 from tinyseg.data import Dataset, Split
 from tinyseg.data.scores import Scores, score_masks
 from tinyseg.errors import TinysegError
@@ -24,6 +24,7 @@ from tinyseg.fitting import float_graph, rough_int8
 from tinyseg.goal import Target
 from tinyseg.graph import Graph
 from tinyseg.graph.ops import count_macs
+from tinyseg.graph.pixels import pixel_table
 from tinyseg.graph.tflite import read_tflite, serialize_tflite
 from tinyseg.nets import make_network
 from tinyseg.nets.borrowed import Borrowed
@@ -36,7 +37,7 @@ from tinyseg.quantize.sensitivity import Sensitivity, layer_sensitivity, require
 from tinyseg.recipe import Recipe
 from tinyseg.recipe.design import Design
 from tinyseg.recipe.model import Architecture, Teacher
-from tinyseg.stages import Stage
+from tinyseg.stage import Stage
 from tinyseg.train.answers import Answers, ask_teacher
 from tinyseg.train.batches import Batches, to_inputs, usual_batch_size
 from tinyseg.train.checkpoints import load_weights, save_state
@@ -224,7 +225,7 @@ class Trainer:
         return self._planned(graph, scores, file)
 
     def _planned(self, graph: Graph, scores: Scores, file: Path) -> Stage:
-        budget = plan(graph, self.target)
+        budget = plan_runtime(graph, pixel_table(graph.input, None), self.target, self.target.runtimes[0])
         estimate = budget.footprint.instructions_estimate
         return replace(
             _describe(graph, scores, file), ram_bytes=budget.ram_bytes, instructions_estimate=estimate
