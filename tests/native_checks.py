@@ -50,7 +50,7 @@ def check(graph, target, output="logits", board: Board | None = None, parts=None
     ) as bench:
         # Each run starts in freshly dirtied RAM, but for the last, which inherits that of another image.
         again = Request(images[0], Probe.KEEP_WORKSPACE | Probe.MISALIGN)
-        results = bench.harness.run([*map(Request, images), again])
+        results = bench.harness.run([*map(Request, images), again, Request(images[0], Probe.SELF_TEST)])
         footprint = bench.budget.footprint
         if on == "emulator":
             assert bench.library_size.flash_bytes <= footprint.flash_bytes
@@ -58,7 +58,7 @@ def check(graph, target, output="logits", board: Board | None = None, parts=None
             assert 0 < max(result.stack_bytes for result in results) <= footprint.stack_bytes
     interpreter, parts = oracle(graph), parts or {"the output": results[0].output.size}
     owners = np.repeat(list(parts), list(parts.values()))
-    for image, result in zip([*images, images[0]], results, strict=True):
+    for image, result in zip([*images, images[0]], results[:-1], strict=True):
         expected = to_mask(graph.output, interpreter(image)) if output == "mask" else interpreter(image)
         wrong = sorted(set(owners[result.output.ravel() != expected.ravel()].tolist()))
         assert not wrong, f"These differ from the oracle: {wrong}"
