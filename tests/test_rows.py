@@ -150,6 +150,20 @@ def test_a_cameras_frame_counts_only_where_it_exists_whole():
     assert whole.by_rows.ram_bytes < plain.ram_bytes + 2 * camera.row_bytes
 
 
+def test_a_frame_that_fits_only_where_dma_cannot_reach_does_not_fit():
+    board, options = load_board("stm32h7"), Options(camera=parse_camera("320x240,grey"))
+    graph, (dtcm, *_, sram4) = small_unet(), board.banks
+    assert dtcm.dma is False and sram4.size < options.camera.frame_bytes < dtcm.size
+    budget = make_budget(
+        graph,
+        pixel_table(graph.input, None),
+        board.model_copy(update={"banks": (dtcm, sram4)}),
+        "native",
+        options,
+    )
+    assert not budget.fits and budget.by_rows.fits
+
+
 def test_a_limit_on_instructions_takes_back_what_the_goal_spent():
     graph = gated()
     lean, fastest = plan(graph), plan(graph, goal="speed")

@@ -231,7 +231,7 @@ def _plan_beside(
     free[board.banks[0].name] -= stack_and_state + DEMO_STACK_BYTES + DEMO_VARIABLE_BYTES
     in_one_piece = runtime == "tflm"
     buffers = _buffers(job)
-    banks = _place_buffers(free, buffers, in_one_piece, pieces)
+    banks = _place_buffers(free, buffers, _filled_by_camera(job, board), in_one_piece, pieces)
     room = _less_buffers(free, buffers, banks)
     if options.ram_limit is not None and not in_one_piece:
         room = _fastest_part(room, options.ram_limit - stack_and_state - sum(buffers.values()))
@@ -240,8 +240,18 @@ def _plan_beside(
     return Budget(runtime, board, options, job, planner(job), dict(zip(buffers, banks, strict=True)))
 
 
+def _filled_by_camera(job: Job, board: Board) -> dict[str, list[str]]:
+    """The buffer that a camera writes, and the banks that its DMA may reach."""
+    reached = [bank.name for bank in board.banks if bank.dma is not False]
+    return {"image" if job.rows else "frame": reached} if job.camera else {}
+
+
 def _place_buffers(
-    free: Mapping[str, int], buffers: Mapping[str, int], in_one_piece: bool, pieces: tuple[int, ...]
+    free: Mapping[str, int],
+    buffers: Mapping[str, int],
+    only: Mapping[str, list[str]],
+    in_one_piece: bool,
+    pieces: tuple[int, ...],
 ) -> tuple[str, ...]:
     """The banks that leave room for any `pieces`; then the largest piece, or the most of the fastest RAM."""
 
@@ -251,7 +261,7 @@ def _place_buffers(
         holds = all(map(ge, sorted([*left, 0], reverse=True), pieces)) or max(left) >= sum(pieces)
         return overflow, holds, max(left) if in_one_piece else 0, *left
 
-    return max(product(free, repeat=len(buffers)), key=merit)
+    return max(product(*(only.get(name) or free for name in buffers)), key=merit)
 
 
 def _less_buffers(

@@ -25,8 +25,8 @@ _ALLOWANCE = {"speed": 1.0, "balanced": 1.15, "ram": 3.0}
 _ALLOWANCES_TO_FIT = (1.15, 1.5, 3.0)
 # A schedule must save this share of its RAM for each share of instructions that it adds.
 _WORTH = {"speed": 0.0, "balanced": 0.5, "ram": 0.05}
-# Rows mode cannot go back to the image. To make up for that, it may take this multiple of the instructions.
-_ROWS_ALLOWANCE = 1.03
+# Rows mode cannot go back to the image. To make up for it, it may take this many times the instructions.
+_ROWS_ALLOWANCE = 1.04
 _ROWS_CALL_INSTRUCTIONS = 75
 """What a call of rows mode adds to its step."""
 
@@ -105,7 +105,8 @@ def _by_rows(found: Sequence[Schedule], goal: Goal) -> list[Schedule]:
     fastest, kept = reading_image_once(found[0]), reading_image_once(whole)
     if len(kept.order) == len(whole.order):
         return [fastest, kept]
-    allowance = min(_ROWS_ALLOWANCE * whole.instructions / fastest.instructions, _ALLOWANCE[goal])
+    most = _ROWS_ALLOWANCE * whole.instructions - _ROWS_CALL_INSTRUCTIONS * len(whole.order)
+    allowance = min(max(most / fastest.instructions, 1), _ALLOWANCE[goal])
     return [*leaner_schedules(fastest, allowance), kept]
 
 
