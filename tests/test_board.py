@@ -68,7 +68,7 @@ def kib(board):
 
 
 def test_extending_alone_changes_only_the_name(extending):
-    for board in list_boards():
+    for board in set(list_boards()):
         assert extending("", board.name) == board.model_copy(update={"name": "product"})
         assert Board.model_validate_json(board.model_dump_json(by_alias=True)) == board
         assert board.source and board.console and all(bank.dma is not None for bank in board.banks)

@@ -161,6 +161,9 @@ class Board(_Facts):
     has_demo: bool = True
     """False where only the user's own project can start the board. It then gets just the library."""
 
+    def __hash__(self) -> int:
+        return hash((self.name, self.flash, self.banks))
+
     @property
     def core(self) -> Core:
         return _ALL_CORES[self.core_name]
