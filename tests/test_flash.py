@@ -123,6 +123,9 @@ def test_only_the_demo_of_the_present_sources_is_flashed(cli, project, plug, une
     Path("fw/build").mkdir()
     shutil.copy(project / "native.elf", "fw/build")
     assert "is not the demo of the sources" in cli("flash", "fw").err
+    Path("moved.toml").write_text('extends = "stm32h7"\nflash.origin = 0x08020000')
+    assert cli("convert", unet_file, "--board", "moved.toml", "--no-build", "-o", "fw").status == 0
+    assert "is not the demo of the sources" in cli("flash", "fw").err
     Path("fw/build/native.elf").write_text("nothing")
     assert "as an ELF file" in cli("flash", "fw").err
     cli("convert", unet_file, "--board", "corstone-300", "--no-build")

@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from tinyseg.board import Region
 from tinyseg.errors import GateError, TinysegError
 from tinyseg.plan.budget import Runtime
 from tinyseg.profiling import Timing
@@ -51,7 +52,7 @@ def flash_project(
             "Use the vendor's tool; docs/boards.md says what each board gets."
         )
     fingerprint = fingerprint_of(player.directory, player.description, player.runtime)
-    image, segments = _find_image(player.directory, player.runtime, bytes.fromhex(fingerprint))
+    image, segments = _find_image(player.directory, player.runtime, bytes.fromhex(fingerprint), board.flash)
     console = board.console or "the board's console"
     chosen = choose_probe(probe)
     player = replace(player, on=port or _port_of(chosen.unique_id, console))
@@ -66,12 +67,15 @@ def flash_project(
     )
 
 
-def _find_image(directory: Path, runtime: Runtime, fingerprint: bytes) -> tuple[Path, Segments]:
+def _find_image(
+    directory: Path, runtime: Runtime, fingerprint: bytes, flash: Region
+) -> tuple[Path, Segments]:
     """The newer of what convert linked and what the user's own CMake build did, if it is of these sources."""
     paths = [path for folder in (".", "build") if (path := directory / folder / f"{runtime}.elf").is_file()]
     for path in sorted(paths, key=lambda path: -path.stat().st_mtime_ns):
         segments = read_segments(path)
-        if any(fingerprint in content for _, content in segments):
+        is_placed = all(flash.origin <= start <= flash.end - len(content) for start, content in segments)
+        if is_placed and any(fingerprint in content for _, content in segments):
             return path, segments
     if paths:
         raise TinysegError(
