@@ -7,10 +7,11 @@ from collections.abc import Iterator
 
 from tinyseg.errors import TinysegError
 from tinyseg.graph.model import Graph, Node, Tensor
-from tinyseg.graph.ops import OPERATORS, bilinear_sources
+from tinyseg.graph.ops import FILTER_AXIS, OPERATORS, bilinear_sources, conv_bias
 
 MOST_CLASSES = 256
 _MOST_LISTED = 12
+_FINEST_SCALE, _COARSEST_SCALE = 2.0**-60, 2.0**30
 _MOST_SOFTMAX_CHANNELS = 4095
 _WEIGHTED = ("CONV_2D", "DEPTHWISE_CONV_2D", "FULLY_CONNECTED", "TRANSPOSE_CONV")
 _ACTIVATIONS = ("NONE", "RELU", "RELU6", "RELU_N1_TO_1")
@@ -66,7 +67,7 @@ def _faults(node: Node, graph: Graph) -> Iterator[str]:
     if node.activation not in _ACTIVATIONS:
         yield f"has a fused {node.activation}"
     if node.op in _WEIGHTED:
-        yield from _weight_faults(node.inputs[1], node.inputs[3 if node.op == "TRANSPOSE_CONV" else 2 :])
+        yield from _weight_faults(node)
     if node.op in ("CONCATENATION", "RELU6") and len({t.quantization for t in (*data, node.output)}) > 1:
         yield "needs one range for its inputs and output, as TFLite Micro does not requantise there"
     yield from _operator_faults(node, graph)
@@ -75,14 +76,23 @@ def _faults(node: Node, graph: Graph) -> Iterator[str]:
 def _has_one_range(tensor: Tensor) -> bool:
     ranges = tensor.quantization
     return bool(
-        ranges and len(ranges.scales) == 1 and 0 < tensor.scale < math.inf and -128 <= tensor.zero_point < 128
+        ranges
+        and len(ranges.scales) == len(ranges.zero_points) == 1
+        and _FINEST_SCALE < tensor.scale < _COARSEST_SCALE
+        and -128 <= tensor.zero_point < 128
     )
 
 
-def _weight_faults(weights: Tensor, biases: tuple[Tensor, ...]) -> Iterator[str]:
-    if weights.dtype != "int8" or not weights.quantization or any(weights.quantization.zero_points):
+def _weight_faults(node: Node) -> Iterator[str]:
+    weights, bias, axis = node.inputs[1], conv_bias(node), FILTER_AXIS.get(node.op, 0)
+    ranges = weights.quantization
+    if weights.dtype != "int8" or not ranges or any(ranges.zero_points):
         yield "needs int8 weights with a zero point of 0"
-    if any(bias.dtype != "int32" for bias in biases):
+    elif len(ranges.scales) > 1 and (len(ranges.scales), ranges.axis) != (weights.shape[axis], axis):
+        yield "needs one scale for its weights, or one for each output channel"
+    elif not all(0 <= scale < _COARSEST_SCALE for scale in ranges.scales):
+        yield "has weights whose scale is negative, or far too large"
+    if bias and bias.dtype != "int32":
         yield "needs an int32 bias"
 
 
@@ -98,6 +108,12 @@ def _operator_faults(node: Node, graph: Graph) -> Iterator[str]:
         source.hwc[2] > _MOST_SOFTMAX_CHANNELS or options["beta"] * source.scale <= 2**-26
     ):
         yield f"needs at most {_MOST_SOFTMAX_CHANNELS} channels, and a beta above 0"
+    if node.op in ("ADD", "SUB") and max(each.scale for each in node.inputs) >= 2**19 * node.output.scale:
+        yield "has an output range that is far too narrow for its inputs"
+    if node.op == "PRELU" and (node.inputs[1].dtype != "int8" or not _has_one_range(node.inputs[1])):
+        yield "needs int8 slopes with one scale"
+    if not abs(options.get("alpha", 0) + options.get("beta", 0)) < _COARSEST_SCALE:
+        yield "has a slope or a beta that is far too large"
     if node.op == "RSQRT" and source.zero_point != -128:
         yield "needs an input whose range starts at 0, as TFLite Micro stops at a negative value"
     if node.op == "RESIZE_BILINEAR":

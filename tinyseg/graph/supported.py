@@ -6,6 +6,7 @@ import re
 from collections import defaultdict
 
 from tinyseg.errors import TinysegError
+from tinyseg.graph.limits import check_limits
 from tinyseg.graph.model import Graph, Node
 from tinyseg.graph.ops import OPERATORS, data_inputs
 
@@ -33,6 +34,7 @@ _REPLACEMENTS = {
 
 def check_float(graph: Graph) -> None:
     """Refuses all the layers that cannot be quantised at once."""
+    check_limits(graph)
     refuse_layers([(node.name, node.op, fault) for node in graph.nodes if (fault := _fault(node))])
 
 

@@ -168,7 +168,7 @@ class Link:
             self._listen()
             if self._frames:
                 continue
-            if time.monotonic() > self._deadline or self._stray_bytes > _MOST_STRAY_BYTES:
+            if time.monotonic() >= self._deadline or self._stray_bytes > _MOST_STRAY_BYTES:
                 raise TinysegError(f"No answer from {self.name}.{self._last_words()} {advice}")
             if time.monotonic() > until:
                 return None

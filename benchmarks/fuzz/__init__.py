@@ -1,0 +1,1 @@
+"""A seeded fuzzer for all that tinyseg parses. See docs/limits.md."""
