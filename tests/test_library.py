@@ -10,6 +10,7 @@ from pathlib import Path
 import pytest
 import yaml
 from elftools.elf.elffile import ELFFile
+from graphs import GraphBuilder
 
 import tinyseg
 from tinyseg.board import list_boards
@@ -163,6 +164,15 @@ def test_each_package_declares_tflite_micro_in_its_own_way(convert):
         *json.loads((package / "library.json").read_text())["dependencies"]
     ]
     assert not [*package.glob("src/*.cc")] and len([*package.glob("src/*.cpp")]) == 2
+
+
+def test_a_package_asks_only_for_kernels_that_its_tflite_micro_has(tmp_path):
+    net = GraphBuilder((8, 8, 1))
+    graph = net.graph(net.conv(net.max_pool(net.pad(net.input, ((0, 0), (1, 1), (2, 0), (0, 0)))), 2))
+    (model := tmp_path / "padded.tflite").write_bytes(serialize_tflite(graph))
+    for kind, line in (("esp-idf", "AddPad(tflite::Register_PAD_INT8())"), ("zephyr", "AddPad()")):
+        tinyseg.convert_model(model, "stm32h7", out=tmp_path / kind, build=False, package=kind, runtime="tflm")
+        assert line in (tmp_path / kind / "src/tflm_model.h").read_text()
 
 
 @pytest.mark.emulator

@@ -20,12 +20,14 @@ from tinyseg.plan.budget import Budget, Runtime
 # Zephyr and the Arduino port build TFLite Micro without TF_LITE_STATIC_MEMORY, and all three have other
 # versions than the one for which arenas are planned.
 _SPARE_BYTES = {"cmake": 0, "zephyr": 4096, "esp-idf": 4096, "arduino": 4096}
+# Their older versions have these operators only in the general form, which takes 4 or 5 KiB more flash.
+_NO_INT8_KERNEL = {"zephyr": ("PAD",), "arduino": ("PAD", "TRANSPOSE_CONV")}
 # Arduino finds a library by a header at its top, and would not know TFLite Micro's.
 _ARDUINO_TFLM = "#include <Chirale_TensorFlowLite.h>\n"
 
 
 def render_library(project: Project, budgets: Sequence[Budget], package: Package) -> dict[str, bytes]:
-    """The project's sources, byte for byte but for Arduino's C++. Only CMake takes more than one runtime."""
+    """The project's sources, adapted to the ecosystem's TFLite Micro. Only CMake takes two runtimes."""
     name = project.description.name
     fill = partial(
         render,
@@ -104,6 +106,8 @@ def _runtime_files(project: Project, runtime: Runtime, package: Package) -> dict
         for path, content in project.files.items()
         if path.startswith(f"{runtime}/") and (package == "cmake" or not path.endswith(".cmake"))
     }
+    for op in _NO_INT8_KERNEL.get(package, ()):
+        files = {name: text.replace(f"(tflite::Register_{op}_INT8())", "()") for name, text in files.items()}
     return _for_arduino(files) if package == "arduino" else files
 
 
