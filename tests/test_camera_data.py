@@ -7,9 +7,11 @@ import pytest
 from PIL import Image
 
 from tinyseg.camera import Converter, parse_camera
+from tinyseg.camera.formats import FORMATS
 from tinyseg.data import open_dataset
 from tinyseg.data.frames import load_frames
 from tinyseg.data.images import resize_mask
+from tinyseg.data.shape import inspect, suggest_channels, useful_sizes
 from tinyseg.errors import TinysegError
 from tinyseg.recipe import load_recipe
 from tinyseg.source import open_source, open_source_samples
@@ -44,6 +46,16 @@ def test_an_image_of_the_crops_size_is_not_cut_again(tmp_path):
     plain = open_dataset(write_set(tmp_path, (40, 30)))
     seen, expected = (each.load("all", 30, 40, 1) for each in (plain.through(CAMERA), plain))
     assert np.array_equal(seen.images, expected.images) and np.array_equal(seen.masks, expected.masks)
+
+
+@pytest.mark.parametrize("name", FORMATS)
+def test_the_suggested_input_suits_the_crop_and_grey_stays_grey(tmp_path, name):
+    write_set(tmp_path, (640, 480))
+    for path in (tmp_path / "images").iterdir():
+        Image.linear_gradient("L").resize((640, 480)).save(path)
+    examples = inspect(open_dataset(tmp_path).through(parse_camera(f"160x120,{name},crop=48x96")))
+    assert suggest_channels(examples) == 1
+    assert useful_sizes(examples, 2, 16)[-1] == (144, 64)
 
 
 def test_images_of_another_shape_are_noted(tmp_path):

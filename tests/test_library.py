@@ -171,7 +171,9 @@ def test_a_package_asks_only_for_kernels_that_its_tflite_micro_has(tmp_path):
     graph = net.graph(net.conv(net.max_pool(net.pad(net.input, ((0, 0), (1, 1), (2, 0), (0, 0)))), 2))
     (model := tmp_path / "padded.tflite").write_bytes(serialize_tflite(graph))
     for kind, line in (("esp-idf", "AddPad(tflite::Register_PAD_INT8())"), ("zephyr", "AddPad()")):
-        tinyseg.convert_model(model, "stm32h7", out=tmp_path / kind, build=False, package=kind, runtime="tflm")
+        tinyseg.convert_model(
+            model, "stm32h7", out=tmp_path / kind, build=False, package=kind, runtime="tflm"
+        )
         assert line in (tmp_path / kind / "src/tflm_model.h").read_text()
 
 

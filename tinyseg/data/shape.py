@@ -24,8 +24,12 @@ _MOST_PIXELS = 256 * 336
 
 
 def inspect(dataset: Dataset) -> Split:
-    """Some training examples, with the images as colour thumbnails."""
-    return dataset.load("train", 64, 64, 3, most=_IMAGES_TO_INSPECT)
+    """Some training examples, with the images as colour thumbnails. A camera limits the masks' detail."""
+    examples = dataset.load("train", 64, 64, 3, most=_IMAGES_TO_INSPECT)
+    if not dataset.camera:
+        return examples
+    _, _, width, height = dataset.camera.window
+    return Split(examples.images, [resize_mask(mask, height, width) for mask in examples.masks])
 
 
 def suggest_channels(examples: Split) -> Literal[1, 3]:
