@@ -57,13 +57,14 @@ def _swapped(graph: Graph, swaps: Swaps) -> Graph:
 def _worthwhile_swaps(graph: Graph, job: Job) -> Swaps:
     """The one that gains most comes first."""
     total, found = estimate(graph.nodes, job.core), []
-    for node in graph.nodes if total else ():
+    if total is None:
+        return {}
+    for node in graph.nodes:
         for others in filter(None, (rule(node) for rule in EQUIVALENTS)):
             gain = (estimate([node], job.core) or 0) - (estimate(others, job.core) or 0)
             growth = sum(map(constant_bytes, others)) - constant_bytes(node)
-            if gain > max(_LEAST_GAIN * (total or 0), _LEAST_GAIN_A_WEIGHT * growth) and not any(
-                map(tflm_fault, others)
-            ):
+            least = max(_LEAST_GAIN * total, _LEAST_GAIN_A_WEIGHT * growth)
+            if gain > least and not any(map(tflm_fault, others)):
                 found.append((gain, node, others))
     return {node: others for _, node, others in sorted(found, key=lambda each: -each[0])}
 

@@ -195,8 +195,8 @@ def _depthwise(node: Node, helium: bool) -> Tally:
             windows, rest
         )
     if node.inputs[1].shape[1:3] == (3, 3):
-        fours, rest_ = tally("3x3_four", **clipped), tally("3x3_one", **clipped)
-        return tally("3x3", window=windows.count) + fours * (channels // 4) + rest_ * (channels % 4)
+        fours, ones = tally("3x3_four", **clipped), tally("3x3_one", **clipped)
+        return tally("3x3", window=windows.count) + fours * (channels // 4) + ones * (channels % 4)
     gather = tally("widen_tap", call=1, four=channels // 4, one=channels % 4) * windows.taps_inside
     gather += tally("zero_tap", call=1, value=channels) * windows.taps_outside
     window = tally("window", call=1, row=node.inputs[1].shape[1])
