@@ -35,6 +35,8 @@ _PLANNED_BUFFER = 40
 # Room for a library whose records are a little larger, as they are with enumerations of 32 bits.
 _SPARE_BYTES_A_NODE = 8
 _MOST_SPARE_SHARE = 0.01
+_PORTABLE_SPARE_BYTES = 256
+"""A library for a plain core may have other kernels than those whose records were measured."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -174,6 +176,7 @@ def _records(
 ) -> tuple[int, tuple[tuple[int, int], ...]]:
     """Follows AllocateTensors, for `records_bytes` and `setup`."""
     kept = _ALLOCATORS + _EVAL_TENSOR * len(graph.tensors) + _NODE * len(graph.nodes)
+    kept += _PORTABLE_SPARE_BYTES * (kernels == "portable")
     for size in filter(None, (KERNELS[node.op].options_bytes for node in graph.nodes)):
         kept = round_up(kept + size, 1 if size % _POINTER else _POINTER)
     for size in filter(None, (KERNELS[node.op].state_bytes for node in graph.nodes)):

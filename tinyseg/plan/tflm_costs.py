@@ -17,7 +17,7 @@ from tinyseg.plan.tflm_loops import node_tally
 
 PRICES = Path(__file__).with_name("tflm_prices.json")
 ESTIMATE_ERROR = 0.05
-"""How far the emulator's count may lie from the estimate, with a library built as docs/tflm.md says."""
+"""What limits allow for. docs/tflm.md has the measured errors, and how the library was built."""
 
 
 @cache
