@@ -48,7 +48,8 @@ def report_boards(
     **options: Unpack[PlanOptions],
 ) -> tuple[Report, ...]:
     """What `report_model` gives for each of these boards, or else for each of ours."""
-    names = boards or [board.name for board in list_boards()]
+    # Neighbours with one core share most of their planning.
+    names = boards or [board.name for board in sorted(list_boards(), key=lambda each: each.core_name)]
     requests = [make_request(model, name, recipe, options) for name in names]
     assert requests[0].model
     graph, pixels, origin = sketch(requests[0].model, requests[0].pixels)
