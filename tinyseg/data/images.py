@@ -15,6 +15,9 @@ from tinyseg.errors import TinysegError
 IGNORE = 255
 """The mask value of a pixel that counts in neither the loss nor the score."""
 
+MOST_PIXELS = 178_956_970
+"""Where Pillow refuses a file, from its header."""
+
 IMAGE_SUFFIXES = {".bmp", ".gif", ".jpeg", ".jpg", ".pgm", ".png", ".ppm", ".tif", ".tiff", ".webp"}
 
 
@@ -47,7 +50,11 @@ def reading_image(path: Path) -> Iterator[Image.Image]:
     try:
         with Image.open(path) as image:
             yield image
-    except (OSError, SyntaxError, ValueError, Image.DecompressionBombError) as error:
+    except Image.DecompressionBombError as error:
+        raise TinysegError(
+            f"{path} has more than {MOST_PIXELS:,} pixels. Shrink it, or cut it up."
+        ) from error
+    except (OSError, SyntaxError, ValueError) as error:
         reason = getattr(error, "strerror", None) or "it is damaged, or not an image"
         raise TinysegError(f"Cannot read {path}: {reason}.") from error
 

@@ -20,7 +20,7 @@ from tinyseg.data.formats.masks import read_masks
 from tinyseg.data.formats.tables import find_table
 from tinyseg.data.formats.yolo import read_yolo
 from tinyseg.data.groups import join_by_pattern, near_duplicates
-from tinyseg.data.images import IMAGE_SUFFIXES
+from tinyseg.data.images import IMAGE_SUFFIXES, MOST_PIXELS
 from tinyseg.data.layout import Entry, Layout, find_layout, list_files
 from tinyseg.data.names import SPLITS, normalised
 from tinyseg.data.outlines import is_outline
@@ -155,6 +155,10 @@ def _truths(
             (match.field_of_view.path, file_digest(match.field_of_view.path)) if match.field_of_view else None
         )
         annotation = next(annotations) if match.label else None
+        if (size := annotation and annotation.size) and (min(size) < 1 or size[0] * size[1] > MOST_PIXELS):
+            raise TinysegError(
+                f"The label of {match.image.path} claims a size of {size[0]}x{size[1]}. Export it again."
+            )
         truths.append(
             Truth(facts[match.image.path], annotation, ids, view, bool(reading.fill_outlines), False)
         )

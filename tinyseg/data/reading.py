@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import re
 from pathlib import Path
 from typing import Annotated, Literal
@@ -27,7 +28,7 @@ def forward_slashes(text: str) -> str:
 def _from_the_recipe(path: object, info: ValidationInfo) -> Path:
     if not isinstance(path, str | Path):
         raise ValueError(f"{path!r} should be a path in quotes")
-    return (info.context or Path()) / Path(forward_slashes(str(path))).expanduser()
+    return (info.context or Path()) / os.path.expanduser(forward_slashes(str(path)))
 
 
 def _pattern(text: str) -> str:
@@ -85,6 +86,6 @@ class Reading(BaseModel):
     def _regular_expression(cls, group: str | None) -> str | None:
         try:
             re.compile(group or "")
-        except re.error as error:
+        except (re.error, OverflowError) as error:
             raise ValueError(f"{group!r} is not a regular expression: {error}") from error
         return group

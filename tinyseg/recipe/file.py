@@ -91,6 +91,8 @@ def load_recipe(path: Path | str) -> Recipe:
         raise TinysegError(f"{path} is not valid TOML: {error}.{hint}") from error
     except ValidationError as error:
         raise TinysegError(f"{path}: {' '.join(_explain(problem) for problem in error.errors())}") from error
+    except (ValueError, RecursionError) as error:
+        raise TinysegError(f"{path} has a number that is too long, or lists nested too deeply.") from error
 
 
 def _explain(problem: Mapping[str, Any]) -> str:

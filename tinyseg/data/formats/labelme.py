@@ -9,10 +9,11 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
+from typing import Annotated
 
 import numpy as np
 from PIL import Image, ImageDraw
-from pydantic import BaseModel, FiniteFloat
+from pydantic import BaseModel, Field
 
 from tinyseg.data.cache import file_digest, survey_files
 from tinyseg.data.formats.labelling import Annotation, Label, Labelling, Size, number_names
@@ -27,11 +28,13 @@ _POINT_RADIUS = 5
 _LEAST_POINTS = {"polygon": 3, "oriented_rectangle": 4, "point": 1, "points": 1} | dict.fromkeys(
     ("rectangle", "circle", "line", "linestrip", "mask"), 2
 )
+# Pillow walks all of a shape, however far outside the image it reaches.
+_Coordinate = Annotated[float, Field(gt=-(2**20), lt=2**20)]
 
 
 class _Shape(BaseModel):
     label: str
-    points: list[tuple[FiniteFloat, FiniteFloat]]
+    points: list[tuple[_Coordinate, _Coordinate]]
     shape_type: str | None = None
     mask: str | None = None
 

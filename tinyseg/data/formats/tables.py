@@ -33,7 +33,7 @@ _HEADER_WORDS = {
 }
 _CHANNELS = ({"r", "red"}, {"g", "green"}, {"b", "blue"})
 _COLOUR = re.compile(r"#[0-9a-f]{6}", re.IGNORECASE)
-_NUMBER = re.compile(r"\d+(\.0*)?")
+_NUMBER = re.compile(r"\d{1,18}(\.0*)?")
 
 
 @dataclass(frozen=True)
@@ -167,8 +167,15 @@ def _yolo_names(path: Path) -> dict[int, str]:
         document = yaml.safe_load(read_text(path))
         names = document.get("names", {}) if isinstance(document, dict) else {}
         pairs = names.items() if isinstance(names, dict) else enumerate(names)
-        return {int(number): normalised(str(name)) for number, name in pairs if name is not None}
-    except (yaml.YAMLError, TypeError, ValueError) as error:
+        return {int(number): _yaml_name(name) for number, name in pairs if name is not None}
+    except (yaml.YAMLError, OverflowError, RecursionError, TypeError, ValueError) as error:
         raise TinysegError(
             f"Cannot read the class names in {path}. It should be YAML with a list of `names`."
         ) from error
+
+
+def _yaml_name(name: object) -> str:
+    """With aliases, a few lines can hold a list too long to print."""
+    if isinstance(name, list | dict):
+        raise TypeError("a class's name is a list")
+    return normalised(str(name))

@@ -29,7 +29,7 @@ def read_lines(path: Path) -> list[str]:
 def read_json(path: Path) -> Any:
     try:
         return json.loads(read_text(path))
-    except ValueError as error:
+    except (ValueError, RecursionError) as error:
         raise TinysegError(f"{path} is not valid JSON: {error}. Export it again.") from error
 
 
