@@ -15,7 +15,7 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationEr
 from tinyseg.assets import BOARDS, FIRMWARE
 from tinyseg.errors import TinysegError
 
-_SIZE = re.compile(r"\s*(\d+(?:\.\d+)?)\s*([km]?)(?:i?b)?\s*", re.IGNORECASE)
+_SIZE = re.compile(r"\s*(\d{1,18}(?:\.\d+)?)\s*([km]?)(?:i?b)?\s*", re.IGNORECASE)
 _UNITS = {"": 1, "k": 1024, "m": 1024 * 1024}
 _VECTOR_ALIGNMENT = 1024
 
@@ -276,7 +276,7 @@ def _read_table(path: Path) -> dict[str, Any]:
         return tomllib.loads(path.read_text(encoding="utf-8-sig"))
     except OSError as error:
         raise TinysegError(f"Cannot read the board file {path}: {error.strerror}.") from error
-    except ValueError as error:
+    except (ValueError, RecursionError) as error:
         raise TinysegError(f"The board file {path} is not TOML in UTF-8: {error}.") from error
 
 
