@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from tinyseg.errors import TinysegError
+from tinyseg.graph.limits import check_input_shape
 
 
 def parse_size(text: str) -> tuple[int, int]:
@@ -25,6 +26,7 @@ def fix_size(own: Sequence[int | None], size: tuple[int, int] | None) -> tuple[i
             f"The model is fixed at {'x'.join(str(side or 'any') for side in own)}. Leave --size out, "
             f"or export the model again at {height}x{width}."
         )
+    check_input_shape((height, width))
     return height, width
 
 

@@ -2,16 +2,19 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
 from tinyseg.errors import TinysegError
 from tinyseg.graph.edges import choose_output, fix_size, is_channels_first
+from tinyseg.graph.limits import check_input_shape, check_limits
 from tinyseg.graph.model import Graph, constant
-from tinyseg.graph.oracle import open_litert
+from tinyseg.graph.shapes import check_shapes
 from tinyseg.graph.tflite import TfliteFile
+from tinyseg.graph.trial import invoke, try_out
 
 _SHAPE_OPS = ("SHAPE", "RANK", "ZEROS_LIKE")
 
@@ -29,40 +32,47 @@ class FrozenModel:
             first = 1 + is_channels_first(shape)
             shape[first : first + 2] = fix_size(shape[first : first + 2], size)
         self.shape = tuple(side or 1 for side in shape)
+        check_input_shape(self.shape)
 
     def graph(self) -> Graph:
-        graph, varying = self.file.graph(self.output), {self.file.input}
-        for node in graph.nodes:
-            if node.op not in _SHAPE_OPS and varying.intersection(node.inputs):
-                varying.update(node.outputs)
-        computed = [tensor for node in graph.nodes for tensor in node.outputs if tensor not in varying]
-        if not computed and self.shape == graph.input.shape:
-            return graph
-        interpreter, known = self._invoke(np.zeros(self.shape, graph.input.dtype)), {}
-        for tensor in (*varying, *computed):
-            found = constant(
-                tensor.name,
-                np.asarray(interpreter.get_tensor(self.file.tensors.index(tensor))),
-                tensor.quantization,
-            )
-            known[tensor] = found if tensor in computed else replace(tensor, shape=found.shape)
-        return graph.rewrite(lambda node: None if node.output in varying else []).substitute(known)
+        graph = self._frozen()
+        check_limits(graph)
+        check_shapes(graph, self.file.name)
+        return graph
 
     def run(self, tensor: np.ndarray) -> np.ndarray:
         """The file as it is, in LiteRT."""
-        return self._invoke(tensor).get_tensor(self.file.tensors.index(self.output))
+        index = self.file.tensors.index
+        with self._in_litert():
+            interpreter = invoke(self.file.content, index(self.file.input), tensor.reshape(self.shape))
+        return interpreter.get_tensor(index(self.output))
 
-    def _invoke(self, tensor: np.ndarray) -> Any:
-        index = self.file.tensors.index(self.file.input)
+    def _frozen(self) -> Graph:
+        graph, varying = self.file.graph(self.output), {self.file.input: None}
+        for node in graph.nodes:
+            if node.op not in _SHAPE_OPS and any(tensor in varying for tensor in node.inputs):
+                varying |= dict.fromkeys(node.outputs)
+        if graph.output not in varying:
+            raise TinysegError(
+                f"The output of {self.file.name} does not depend on its input. Export it again."
+            )
+        computed = [tensor for node in graph.nodes for tensor in node.outputs if tensor not in varying]
+        if not computed and self.shape == graph.input.shape:
+            return graph
+        index = {tensor: position for position, tensor in enumerate(self.file.tensors)}
+        with self._in_litert():
+            source = (self.file.content, index[graph.input], self.shape, graph.input.dtype)
+            shapes, values = try_out(*source, [index[t] for t in varying], [index[t] for t in computed])
+        known = {t: replace(t, shape=shape) for t, shape in zip(varying, shapes, strict=True)}
+        known |= {t: constant(t.name, each, t.quantization) for t, each in zip(computed, values, strict=True)}
+        return graph.rewrite(lambda node: None if node.output in varying else []).substitute(known)
+
+    @contextmanager
+    def _in_litert(self) -> Iterator[None]:
         try:
-            interpreter = open_litert(self.file.content, tensor.dtype == np.float32, keep_tensors=True)
-            interpreter.resize_tensor_input(index, self.shape)
-            interpreter.allocate_tensors()
-            interpreter.set_tensor(index, np.ascontiguousarray(tensor).reshape(self.shape))
-            interpreter.invoke()
+            yield
         except (RuntimeError, ValueError) as error:
             raise TinysegError(
                 f"LiteRT cannot run {self.file.name} on an input of {self.shape}: {str(error).strip()}\n"
                 "Export it at a fixed size that its strides divide, with TFLite's built-in operators alone."
             ) from error
-        return interpreter

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from importlib.util import find_spec
 from typing import Any
 
@@ -19,8 +20,15 @@ HAS_TFLITE_MICRO = find_spec("tflite_micro") is not None
 
 def oracle(graph: Graph) -> Interpreter:
     """A function from one input tensor to the output: TFLite Micro, or LiteRT where it has no wheel."""
+    with _explained():
+        run = tflite_micro_interpreter(graph) if HAS_TFLITE_MICRO else litert_interpreter(graph)
+    return _explained()(run)
+
+
+@contextmanager
+def _explained() -> Iterator[None]:
     try:
-        return tflite_micro_interpreter(graph) if HAS_TFLITE_MICRO else litert_interpreter(graph)
+        yield
     except (RuntimeError, ValueError) as error:
         raise TinysegError(f"The TFLite interpreter rejects the model: {error}") from error
 

@@ -15,11 +15,13 @@ import numpy as np
 from ai_edge_litert import schema_py_generated as schema
 
 from tinyseg.errors import TinysegError
+from tinyseg.graph.limits import MOST_AXES, MOST_FILE_BYTES, MOST_LAYERS, MOST_TENSORS, require_within
 from tinyseg.graph.model import Graph, Node, Quantization, Tensor
 from tinyseg.graph.ops import OPERATORS
 
 _IDENTIFIER = b"TFL3"
 _BUFFER_ALIGNMENT = 16
+_MOST_ITEMS = 2**24
 
 
 def _names(enumeration: type) -> dict[int, str]:
@@ -61,7 +63,9 @@ def parse_tflite(content: bytes, name: str = "The model") -> Graph:
 
 def open_tflite(path: Path) -> TfliteFile:
     try:
-        content = path.read_bytes()
+        require_within(f"The size of {path}, in bytes,", size := path.stat().st_size, MOST_FILE_BYTES)
+        with path.open("rb") as file:
+            content = file.read(size)
     except OSError as error:
         raise TinysegError(f"Cannot read the model {path}: {error.strerror}.") from error
     return unpack_tflite(content, str(path))
@@ -78,54 +82,98 @@ def unpack_tflite(content: bytes, name: str) -> TfliteFile:
 
 
 def _unpack(content: bytes, name: str) -> TfliteFile:
-    model = schema.ModelT.InitFromPackedBuf(content, 0)
-    main = model.subgraphs[0]
-    if len(main.inputs) != 1:
-        raise TinysegError(f"{name} has {len(main.inputs)} inputs. Export it with one: the image.")
-    tensors = [_tensor(tensor, model.buffers[tensor.buffer].data) for tensor in main.tensors]
-    nodes = [_node(op, model.operatorCodes[op.opcodeIndex], tensors) for op in main.operators or []]
-    source, signature = tensors[main.inputs[0]], main.tensors[main.inputs[0]].shapeSignature
+    """Reads only what it needs, and counts first: a small file can list one large table many times."""
+    model = schema.Model.GetRootAs(content)
+    main = _item(model, "Subgraphs", 0)
+    require_within(f"The number of layers in {name}", main.OperatorsLength(), MOST_LAYERS)
+    require_within(f"The number of tensors in {name}", main.TensorsLength(), MOST_TENSORS)
+    if main.InputsLength() != 1:
+        raise TinysegError(f"{name} has {main.InputsLength()} inputs. Export it with one: the image.")
+    vectors = _Vectors(len(content))
+    tensors = [_tensor(main.Tensors(index), model, vectors) for index in range(main.TensorsLength())]
+    nodes = [_node(main.Operators(index), model, tensors, vectors) for index in range(main.OperatorsLength())]
+    source = tensors[main.Inputs(0)]
+    sides = vectors.read(_item(main, "Tensors", main.Inputs(0)).ShapeSignatureAsNumpy()) or source.shape
+    if len(sides) != len(source.shape) or source.data is not None:
+        raise ValueError("the input is a constant, or has two ranks")
     known = {source, *(tensor for tensor in tensors if tensor.data is not None)}
     for node in nodes:
         if not known.issuperset(node.inputs):
             raise ValueError(f"{node.name} reads a tensor that nothing has written")
+        if known.intersection(node.outputs) or len(set(node.outputs)) < len(node.outputs):
+            raise ValueError(f"{node.name} writes a tensor that has its values already")
         known.update(node.outputs)
-    sides = source.shape if signature is None else signature.tolist()
     # The signature has the model's own names for its outputs.
-    listed = (output for each in (model.signatureDefs or [])[:1] for output in each.outputs)
-    names = {output.tensorIndex: output.name.decode(errors="replace") for output in listed}
-    outputs = {
-        names.get(index) or tensors[index].name or str(index): tensors[index] for index in main.outputs
-    }
-    if not outputs:
+    signature, indices = (
+        model.SignatureDefsLength() and model.SignatureDefs(0),
+        vectors.read(main.OutputsAsNumpy()),
+    )
+    listed = map(signature.Outputs, range(min(signature.OutputsLength(), MOST_TENSORS))) if signature else ()
+    names = {output.TensorIndex(): vectors.text(output.Name()) for output in listed}
+    outputs = {names.get(index) or tensors[index].name or str(index): tensors[index] for index in indices}
+    if not outputs or not known.issuperset(outputs.values()):
         raise ValueError("no output")
     open_sides = tuple(side if side > 0 else None for side in sides)
     return TfliteFile(name, content, tuple(tensors), tuple(nodes), source, open_sides, outputs)
 
 
-def _tensor(tensor: Any, buffer: np.ndarray | None) -> Tensor:
-    shape = () if tensor.shape is None else tuple(tensor.shape.tolist())
-    dtype = _TYPE_NAMES[tensor.type].lower()
-    stored, quantization = tensor.quantization, None
-    if stored is not None and stored.scale is not None and len(stored.scale):
-        scales, zero_points = tuple(stored.scale.tolist()), tuple(stored.zeroPoint.tolist())
-        axis = stored.quantizedDimension if len(scales) > 1 and len(shape) > 1 else 0
-        quantization = Quantization(scales, zero_points, axis)
-    data = None if buffer is None or not len(buffer) else buffer.view(dtype).reshape(shape)
-    return Tensor((tensor.name or b"").decode(errors="replace"), shape, dtype, quantization, data)
+class _Vectors:
+    """Turns a file's vectors into Python's, until they come to more than a sound file of its size holds."""
+
+    def __init__(self, file_bytes: int) -> None:
+        self._left = min(4 * file_bytes, _MOST_ITEMS)
+
+    def read(self, vector: np.ndarray | int) -> tuple[Any, ...]:
+        """The schema's readers give 0 for a vector that is absent."""
+        return () if isinstance(vector, int) else tuple(self._counted(vector).tolist())
+
+    def text(self, string: bytes | None) -> str:
+        return self._counted(string or b"").decode(errors="replace")
+
+    def _counted(self, items: Any) -> Any:
+        self._left -= len(items)
+        if self._left < 0:
+            raise ValueError("the vectors overlap")
+        return items
 
 
-def _node(operator: Any, code: Any, tensors: list[Tensor]) -> Node:
-    op = _OPERATOR_NAMES[max(code.builtinCode, code.deprecatedBuiltinCode)]
+def _item(table: Any, vector: str, index: int) -> Any:
+    """The schema's readers check no index."""
+    return getattr(table, vector)(range(getattr(table, f"{vector}Length")())[index])
+
+
+def _tensor(tensor: Any, model: Any, vectors: _Vectors) -> Tensor:
+    shape, dtype = vectors.read(tensor.ShapeAsNumpy()), _TYPE_NAMES[tensor.Type()].lower()
+    stored, quantization = tensor.Quantization(), None
+    if stored and (scales := vectors.read(stored.ScaleAsNumpy())):
+        axis = stored.QuantizedDimension() if len(scales) > 1 and len(shape) > 1 else 0
+        quantization = Quantization(scales, vectors.read(stored.ZeroPointAsNumpy()), axis)
+    if len(shape) > MOST_AXES or (quantization and not quantization.zero_points):
+        raise ValueError("too many axes, or no zero point")
+    buffer = _item(model, "Buffers", tensor.Buffer())
+    data = buffer.DataAsNumpy().view(dtype).reshape(shape) if buffer.DataLength() else None
+    return Tensor(
+        vectors.text(tensor.Name()), shape if data is None else data.shape, dtype, quantization, data
+    )
+
+
+def _node(operator: Any, model: Any, tensors: list[Tensor], vectors: _Vectors) -> Node:
+    code = _item(model, "OperatorCodes", operator.OpcodeIndex())
+    op = _OPERATOR_NAMES[max(code.BuiltinCode(), code.DeprecatedBuiltinCode())]
     if op == "CUSTOM":
-        op = code.customCode.decode(errors="replace")
-    table = operator.builtinOptions or _options_table(op)
+        op = vectors.text(code.CustomCode())
+        op = f"CUSTOM {op}" if op in _OPERATOR_NAMES.values() else op
+    table = schema.BuiltinOptionsCreator(operator.BuiltinOptionsType(), operator.BuiltinOptions())
+    if op in OPERATORS and type(table) is not type(defaults := _options_table(op)):
+        table = defaults  # TFLite, too, passes over a table of another operator's kind.
     options = {}
     for field, value in vars(table).items() if table else ():
         key = re.sub("([A-Z])", r"_\1", field).lower()
         options[key] = _names(_ENUMERATIONS[key])[value] if key in _ENUMERATIONS else value
-    inputs = tuple(tensors[index] for index in operator.inputs if index >= 0)
-    return Node(op, inputs, tuple(tensors[index] for index in operator.outputs), options)
+    inputs = tuple(tensors[index] for index in vectors.read(operator.InputsAsNumpy()) if index >= 0)
+    return Node(
+        op, inputs, tuple(tensors[index] for index in vectors.read(operator.OutputsAsNumpy())), options
+    )
 
 
 def _options_table(op: str) -> Any:
