@@ -171,6 +171,7 @@ def test_a_limit_on_instructions_takes_back_what_the_goal_spent():
     assert lean.footprint.instructions_estimate > most
     assert plan(graph, most_instructions=most).footprint.instructions_estimate <= most
     assert plan(graph, most_instructions=1).footprint.instructions_estimate <= most
+    assert readings(plan(graph, rows=True, most_instructions=1)) == 1
     roomy = plan(graph, most_instructions=lean.footprint.instructions_estimate)
     assert roomy.footprint == lean.footprint
 

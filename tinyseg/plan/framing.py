@@ -18,22 +18,17 @@ def camera_share(job: Job) -> CameraCost:
 
 
 def with_camera(footprint: Footprint, job: Job) -> Footprint:
-    camera, estimate, call = (
-        camera_share(job),
-        footprint.instructions_estimate,
-        footprint.call_instructions_estimate,
-    )
-    # The call that pulls a row of the image also takes the input layer's step.
-    pull = (
-        camera.pull_instructions + (footprint.layers[0].instructions_estimate or 0) // job.graph.input.hwc[0]
-        if call
-        else 0
-    )
+    camera = camera_share(job)
+    estimate, call = footprint.instructions_estimate, footprint.call_instructions_estimate
+    if call:
+        # The call that pulls a row of the image also takes the input layer's step.
+        step = (footprint.layers[0].instructions_estimate or 0) // job.graph.input.hwc[0]
+        call = max(call, camera.push_instructions, camera.pull_instructions + step)
     return replace(
         footprint,
         state_bytes=footprint.state_bytes + camera.state_bytes,
         stack_bytes=max(footprint.stack_bytes, camera.stack_bytes),
         flash_bytes=footprint.flash_bytes + camera.flash_bytes,
         instructions_estimate=estimate and estimate + camera.instructions,
-        call_instructions_estimate=call and max(call, camera.push_instructions, pull),
+        call_instructions_estimate=call,
     )

@@ -44,7 +44,11 @@ def plan_native(job: Job) -> NativePlan:
     program, found = _explore(job.graph, job.output, job.pixels, job.core, job.goal)
     schedules = _by_rows(found, job.goal) if job.rows else found
     plan = _finish(job, program, *_choose(schedules, job))
-    return plan if _excess(plan, job) <= 0 else _hasten(plan, schedules, program, replace(job, goal="speed"))
+    if _excess(plan, job) <= 0:
+        return plan
+    if job.rows:
+        schedules = [*schedules, *map(reading_image_once, found)]
+    return _hasten(plan, schedules, program, replace(job, goal="speed"))
 
 
 def _excess(plan: NativePlan, job: Job) -> int:
