@@ -64,7 +64,7 @@ def addresses(elf):
 
 
 def kconfig_defaults(package):
-    """As the flags with which Zephyr would define them."""
+    """As Zephyr would write them to autoconf.h."""
     found = re.findall(r"^config (\w+)\n.*\n\tdefault (.*)", (package / "zephyr/Kconfig").read_text(), re.M)
     return "".join(f"#define CONFIG_{name} {value}\n" for name, value in found)
 
