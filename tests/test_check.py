@@ -89,6 +89,14 @@ def test_a_recipe_is_checked_without_training_or_data(cli, stages, monkeypatch):
         assert (outcome.status, complaint is None or complaint in outcome.err) == (int(bool(complaint)), True)
 
 
+def test_data_that_only_a_flag_names_need_not_be_given_again(cli, stages):  # noqa: F811
+    Path("tinyseg.toml").write_text("")
+    assert cli(*CONVERT, "--data", "data").status == 0
+    assert check(cli, *CONVERT).status == check(cli, *CONVERT, "--data", "data").status == 0
+    assert "camera.width has changed" in check(cli, *CONVERT, "--camera", "96x64,grey").err
+    assert check(cli, *CONVERT, "--camera", "none").status == 0
+
+
 def test_training_again_without_converting_is_stale(cli, stages):  # noqa: F811
     cli(*CONVERT)
     stages.seed = 1

@@ -67,8 +67,8 @@ def recipe_inputs(recipe: Recipe, target: Target, data: Path | None, cached: boo
     inputs: dict[str, str | None] = {**_recipe_keys(recipe)}
     if aim := instruction_aim(target):
         inputs["the limit on time"] = f"{aim} instructions on a {target.board.core.name}"
-    if folder := data or recipe.data.path:
-        is_here = data or any(folder.glob("[!.]*"))
+    if data or not recipe.data.phantoms:
+        is_here = data or (recipe.data.path and any(recipe.data.path.glob("[!.]*")))
         lock = read_lock(recipe.lock_file)
         inputs["the lock file's model"] = lock.model.model if lock and lock.model else "none"
         inputs[_DATA] = (
@@ -100,12 +100,12 @@ def model_inputs(model: UserModel, recipe: Recipe, pixels: str | None, samples: 
 
 
 def _recipe_keys(recipe: Recipe) -> dict[str, str]:
-    """Only those that differ from their defaults, so that a release with new keys makes nothing stale."""
-    sections = recipe.model_dump(mode="json", exclude=_NOT_INPUTS, exclude_defaults=True)  # type: ignore[arg-type]
+    """Only those that it sets, so that a release with new keys makes nothing stale."""
+    sections = recipe.model_dump(mode="json", exclude=_NOT_INPUTS, exclude_unset=True)  # type: ignore[arg-type]
     return {
         f"{section}.{key}": json.dumps(value, sort_keys=True)
         for section, keys in sections.items()
-        for key, value in keys.items()
+        for key, value in (keys or {}).items()
     }
 
 
