@@ -19,7 +19,7 @@ inputs:
   converted-from:
     description: The MODEL that `sources` was converted from. Left out, it is the model that the recipe trains.
   convert-options:
-    description: The options of that conversion which `tinyseg report` does not take, such as `--library`.
+    description: The options of that conversion which `tinyseg report` does not take, such as `--data images`.
   python-version:
     description: The Python that runs tinyseg. It is not put on the job's PATH.
     default: "3.11"

@@ -44,10 +44,10 @@ class Stages:
 
     seed = 0
 
-    def __call__(self, recipe, dataset, classes, target, design):
+    def __call__(self, recipe, dataset, target, design):
         self.given = design
         design = design or new_design(recipe)
-        graph = small_unet(design.shape, classes, self.seed)
+        graph = small_unet(design.shape, dataset.classes, self.seed)
         (folder := recipe.work_folder / f"made-{self.seed}").mkdir(exist_ok=True)
         (model := folder / "int8.tflite").write_bytes(serialize_tflite(graph))
         (float_model := folder / "float.tflite").write_bytes(serialize_tflite(dequantized(graph)))
