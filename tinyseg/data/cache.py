@@ -17,13 +17,18 @@ from tinyseg.errors import TinysegError
 
 Facts = TypeVar("Facts")
 
-_VERSION = 1
+_VERSION = 2
 """Raise this when a survey's answer changes."""
 _FILES_A_TASK = 64
 
 
 def file_digest(path: Path) -> str:
     return hashlib.sha256(path.read_bytes()).hexdigest()[:32]
+
+
+def text_digest(path: Path) -> str:
+    """The same whichever line ends git has given the file."""
+    return hashlib.sha256(path.read_bytes().replace(b"\r\n", b"\n")).hexdigest()[:32]
 
 
 def survey_files(

@@ -15,7 +15,7 @@ import numpy as np
 from PIL import Image, ImageDraw
 from pydantic import BaseModel, Field
 
-from tinyseg.data.cache import file_digest, survey_files
+from tinyseg.data.cache import survey_files, text_digest
 from tinyseg.data.formats.labelling import Annotation, Label, Labelling, Size, number_names
 from tinyseg.data.formats.tables import Table
 from tinyseg.data.formats.text import read_document
@@ -99,7 +99,7 @@ def survey_labelme(path: Path) -> ShapeFacts:
                 "Draw it again as a polygon, or remove it."
             )
     size = (file.imageWidth, file.imageHeight) if file.imageWidth and file.imageHeight else None
-    return ShapeFacts(file_digest(path), size, tuple(sorted({shape.key for shape in file.shapes})))
+    return ShapeFacts(text_digest(path), size, tuple(sorted({shape.key for shape in file.shapes})))
 
 
 def _draw(path: Path, size: Size, ids: Mapping[str, int]) -> np.ndarray:

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
-from tinyseg.data.cache import file_digest, survey_files
+from tinyseg.data.cache import survey_files, text_digest
 from tinyseg.data.formats.coco import draw_polygons
 from tinyseg.data.formats.labelling import Annotation, Label, Labelling, Size, is_background
 from tinyseg.data.formats.tables import Table
@@ -46,7 +46,7 @@ def read_yolo(
 
 
 def survey_yolo(path: Path) -> YoloFacts:
-    return YoloFacts(file_digest(path), tuple(sorted({number for number, _ in _objects(path)})))
+    return YoloFacts(text_digest(path), tuple(sorted({number for number, _ in _objects(path)})))
 
 
 def _objects(path: Path) -> Iterator[tuple[int, np.ndarray]]:
