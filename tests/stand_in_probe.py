@@ -94,7 +94,7 @@ class StandInProbe(DebugProbe):
     supported_wire_protocols = (DebugProbe.Protocol.DEFAULT, DebugProbe.Protocol.SWD)
     wire_protocol = DebugProbe.Protocol.SWD
     capabilities = frozenset({DebugProbe.Capability.MANAGED_AP_SELECTION})
-    unique_id = is_open = None
+    unique_id = is_open = associated_board_info = None
 
     def __init__(self, chip, unique_id="0670FF48"):
         super().__init__()

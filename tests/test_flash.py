@@ -12,6 +12,7 @@ import numpy as np
 import pytest
 from elftools.elf.elffile import ELFFile
 from graphs import noise
+from pyocd.board.board_ids import BOARD_ID_TO_INFO
 from stand_in_probe import StandInProbe, nrf52, stm32f407, stm32h743
 
 from benchmarks.serial_link import EMULATOR_TIMEOUT, check_board
@@ -155,6 +156,13 @@ def test_the_wrong_chip_is_left_as_it_was(chip, name, address, complaint):
     with pytest.raises(TinysegError, match=complaint):
         program(probe, board.part, board.debug, [(address, b"new")], unlock=False)
     assert probe.chip.flash == before and not probe.is_open
+
+
+def test_a_dual_core_board_with_the_same_chip_id_is_refused():
+    probe, board = StandInProbe(stm32h743()), load_board("stm32h7")
+    probe.associated_board_info = next(each for each in BOARD_ID_TO_INFO.values() if "H747I" in each.name)
+    with pytest.raises(TinysegError, match=r"the probe is that of a .*H747I"):
+        program(probe, board.part, board.debug, [(0x08000000, b"new")], unlock=False)
 
 
 def test_a_missing_pack_is_named():

@@ -140,9 +140,8 @@ class Link:
         if kind != Kind.DONE or len(body) != _RECEIPT.size or len(output) != output_bytes:
             raise self._broken()
         *checksums, cycles = _RECEIPT.unpack(body)
-        if checksums != [zlib.crc32(image), zlib.crc32(output)] or bool(layer_cycles) == (
-            first_layer is None
-        ):
+        lacks_layers = first_layer is not None and not layer_cycles
+        if lacks_layers or checksums != [zlib.crc32(image), zlib.crc32(output)]:
             raise self._broken()
         return Answer(bytes(output), cycles, layer_cycles)
 

@@ -17,6 +17,8 @@ from tinyseg.target.link import import_extra
 Segments = Sequence[tuple[int, bytes]]
 """Addresses, and what is to lie at each."""
 
+_DUAL_CORE = ("stm32h745", "stm32h747", "stm32h755", "stm32h757")
+
 
 def read_segments(path: Path) -> Segments:
     try:
@@ -50,6 +52,7 @@ def choose_probe(wanted: str | None) -> Any:
 def program(probe: Any, part: str, debug: Debug, segments: Segments, unlock: bool) -> None:
     """Changes nothing unless the chip is the right one, and then no byte of flash outside the segments."""
     try:
+        _require_not_a_twin(probe, part, debug)
         with _new_session(probe, debug, unlock) as session:
             _connect(session, part)
             _require_chip(session.target, part, debug)
@@ -59,6 +62,13 @@ def program(probe: Any, part: str, debug: Debug, segments: Segments, unlock: boo
             f"Cannot program the {part} through {probe.description}: {str(error) or type(error).__name__}. "
             "Check that it is that board, that it has power, and that no debugger is using the probe."
         ) from error
+
+
+def _require_not_a_twin(probe: Any, part: str, debug: Debug) -> None:
+    """The dual-core STM32H7s have the H743's ID, and its power settings can lock their debugger out."""
+    board = probe.associated_board_info
+    if board and (board.target or "").startswith(_DUAL_CORE) and not debug.target.startswith(_DUAL_CORE):
+        raise _wrong_chip(part, f"the probe is that of a {board.name}")
 
 
 def _new_session(probe: Any, debug: Debug, unlock: bool) -> Any:
