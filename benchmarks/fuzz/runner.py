@@ -42,7 +42,8 @@ def fuzz(target: Target, numbers: range, keep: Path | None = None) -> Tally:
     """Case n is the same in every run. With `keep`, the files of the last case stay there."""
     tally, forking = Tally(), multiprocessing.get_context("fork")
     with TemporaryDirectory(prefix="tinyseg-fuzz-") as scratch:
-        case = target(keep or Path(scratch))
+        (folder := (keep or Path(scratch)).absolute()).mkdir(parents=True, exist_ok=True)
+        case = target(folder)
         while numbers:
             with TemporaryFile("w+") as results, TemporaryFile("w+", errors="replace") as log:
                 child = forking.Process(target=_run_cases, args=(case, numbers, results, log))
