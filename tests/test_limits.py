@@ -55,6 +55,15 @@ def resized_to_computed(size):
     return Graph((Node("ADD", (half, half), (total,)), replace(resize, inputs=(X, total))), X, RESIZED)
 
 
+def transposed_to_uint8():
+    source, moved = replace(X, shape=(1, 2, 3, 5)), replace(X, shape=(1, 3, 5, 2), dtype="uint8")
+    orders = (constant("order", np.int32(order)) for order in ([0, 2, 3, 1], [0, 3, 1, 2]))
+    back, output = replace(source), replace(source)
+    steps = [("TRANSPOSE", (source, next(orders)), moved), ("TRANSPOSE", (moved, next(orders)), back)]
+    nodes = (Node(op, inputs, (result,)) for op, inputs, result in [*steps, ("RELU", (back,), output)])
+    return Graph(tuple(nodes), source, output)
+
+
 def ranges(*scales):
     return Quantization(scales, (0,) * len(scales))
 
@@ -80,6 +89,7 @@ BAD_MODELS = {
         "does not depend on its input",
     ),
     "a computed size that is vast": (lambda: resized_to_computed(2**30), "LiteRT cannot run"),
+    "a transpose to another type": (transposed_to_uint8, "LiteRT rejects"),
     "a wide input": (lambda: relu_of((1, 2, 2**30, 1)), "longest axis of the input is 1,073,741,824"),
     "a large input": (lambda: relu_of((1, 4096, 4096, 8)), "the limit is 67,108,864"),
     "a large tensor": (lambda: with_tensor(RESIZED, -1, shape=(1, 9000, 9000, 2)), "the limit is 67,108,864"),

@@ -59,9 +59,10 @@ def _without_edges(graph: Graph) -> Graph:
 def _require_same_bytes(graph: Graph, source: Graph) -> None:
     image = np.random.default_rng(0).integers(-128, 128, graph.input.shape, np.int8)
     is_nchw = is_channels_first(source.input.shape)
-    wanted = litert_interpreter(source)(
-        np.ascontiguousarray(image.transpose(0, 3, 1, 2)) if is_nchw else image
-    )
-    given = litert_interpreter(graph)(image)
+    moved = np.ascontiguousarray(image.transpose(0, 3, 1, 2)) if is_nchw else image
+    try:
+        wanted, given = litert_interpreter(source)(moved), litert_interpreter(graph)(image)
+    except (RuntimeError, ValueError) as error:
+        raise TinysegError(f"LiteRT rejects the model: {str(error).strip()} Export it again.") from error
     if not any(np.array_equal(each.ravel(), wanted.ravel()) for each in (given, np.moveaxis(given, -1, 1))):
         raise GateError("Without its transposes, the model gives other bytes. Give the float model instead.")
