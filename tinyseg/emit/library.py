@@ -19,7 +19,7 @@ from tinyseg.plan.budget import Budget, Runtime
 
 # Zephyr and the Arduino port build TFLite Micro without TF_LITE_STATIC_MEMORY, and all three have other
 # versions than the one for which arenas are planned.
-_SPARE_BYTES = {"cmake": 0, "zephyr": 4096, "esp-idf": 4096, "arduino": 4096}
+_SPARE_BYTES, _SPARE_BYTES_A_LAYER = 4096, 64
 # Their older versions have these operators only in the general form, which takes 4 or 5 KiB more flash.
 _NO_INT8_KERNEL = {"zephyr": ("PAD",), "arduino": ("PAD", "TRANSPOSE_CONV")}
 # Arduino finds a library by a header at its top, and would not know TFLite Micro's.
@@ -28,14 +28,14 @@ _ARDUINO_TFLM = "#include <Chirale_TensorFlowLite.h>\n"
 
 def render_library(project: Project, budgets: Sequence[Budget], package: Package) -> dict[str, bytes]:
     """The project's sources, adapted to the ecosystem's TFLite Micro. Only CMake takes two runtimes."""
-    name = project.description.name
+    name, layers = project.description.name, len(budgets[0].footprint.layers)
     fill = partial(
         render,
         name=name,
         NAME=name.upper(),
         package=package,
         board=budgets[0].board,
-        spare_bytes=_SPARE_BYTES[package],
+        spare_bytes=0 if package == "cmake" else _SPARE_BYTES + _SPARE_BYTES_A_LAYER * layers,
         section=_section,
         cautions=_cautions,
     )
