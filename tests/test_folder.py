@@ -3,11 +3,13 @@ import json
 import os
 import resource
 import signal
+from functools import partial
 from multiprocessing import get_context
 from pathlib import Path
 
 import pytest
 
+from tinyseg import convert_model
 from tinyseg.emit.folder import MANIFEST_FILE, differences, write_folder
 from tinyseg.errors import TinysegError
 
@@ -98,6 +100,21 @@ def test_a_disk_that_fills_up_changes_nothing(out):
     assert status_of(start(write_with_little_room)) == 0
     assert contents(out) == FIRST and not differences(out, FIRST)
     assert sum(path.stat().st_size for path in out.rglob("*") if path.is_file()) < 1000
+
+
+@pytest.mark.parametrize("room", [1000, 16_000])
+def test_convert_explains_a_full_disk_at_either_end_of_its_work(unet_file, tmp_path, room):
+    """The smaller room stops its first scratch file, and the larger one its sources."""
+
+    def convert_with_little_room():
+        resource.setrlimit(resource.RLIMIT_FSIZE, (room, room))
+        with pytest.raises(TinysegError, match="File too large"):
+            convert(output="logits")
+
+    convert = partial(convert_model, unet_file, "stm32h7", out=tmp_path / "out", build=False)
+    convert()
+    before = contents(tmp_path / "out")
+    assert status_of(start(convert_with_little_room)) == 0 and contents(tmp_path / "out") == before
 
 
 @pytest.mark.parametrize("number", range(1, 14))

@@ -15,6 +15,7 @@ from tinyseg.adopt import UserModel, adopt, sketch
 from tinyseg.board import list_boards
 from tinyseg.costs import plan_runtime
 from tinyseg.emit.naming import Label
+from tinyseg.errors import TinysegError
 from tinyseg.graph import Graph
 from tinyseg.graph.edges import parse_size
 from tinyseg.graph.load import load_int8
@@ -80,12 +81,18 @@ def convert_model(
     request = make_request(model, board, recipe, options)
     directory = Path(out) if out else Path("build", request.target.board.name)
     folder = Path(data) if data else None
-    if check:
-        return _check(request, folder, directory)
-    if request.model:
-        return deliver(*_import_and_quantise(request, request.model, folder), directory, build)
-    check_directory(directory)
-    return deliver(*_train(request, folder), directory, build)
+    try:
+        if check:
+            return _check(request, folder, directory)
+        if request.model:
+            return deliver(*_import_and_quantise(request, request.model, folder), directory, build)
+        check_directory(directory)
+        return deliver(*_train(request, folder), directory, build)
+    except OSError as error:
+        raise TinysegError(
+            f"Cannot use {error.filename or 'the folder for temporary files'}: {error.strerror or error}. "
+            f"Nothing in {directory} was changed. Put that right, and run the command again."
+        ) from error
 
 
 def _train(request: Request, data: Path | None) -> tuple[Shipment, Report]:
