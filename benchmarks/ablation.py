@@ -14,6 +14,7 @@ import statistics
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -26,8 +27,12 @@ from tinyseg.graph.tflite import read_tflite
 from tinyseg.plan.budget import Options
 from tinyseg.recipe import Recipe, load_recipe
 from tinyseg.stages import Run
+from tinyseg.train.device import accelerator, to_device
+from tinyseg.train.loop import stepper
+from tinyseg.train.optimizer import Schedule, make_optimizers
 
-_PILOT_STEPS = 100
+_PILOT_ROUNDS = 12
+_PILOT_STEPS = 5
 # Shares of an arm's time. That of a stage which is left out goes to the student.
 _PRUNING_SHARE = 0.3
 _QAT_SHARE = 0.1
@@ -58,7 +63,7 @@ class Study:
         self.teacher = self._run({}).teacher
 
     def measure(self, arm: Arm, seed: int, seconds: float) -> dict[str, float]:
-        steps = seconds / _kept(self.work / f"{arm.name}.json", lambda: self._pilot(arm))["seconds"]
+        steps = seconds / _kept(self.work / "pilot.json", self._pilot)[arm.name]
 
         def train() -> dict[str, float]:
             run, start = self._arm(arm, seed, steps), time.process_time()
@@ -75,15 +80,11 @@ class Study:
 
         return _kept(self.work / f"{arm.name}-{seed}-{seconds:g}.json", train)
 
-    def _pilot(self, arm: Arm) -> dict[str, float]:
-        """The time of one step: a longer run's less a shorter one's, so that what they share drops out."""
-        times = []
-        for steps in (_PILOT_STEPS // 10, _PILOT_STEPS // 5, _PILOT_STEPS):  # The first only warms up.
-            run, start = self._arm(arm, 0, steps), time.process_time()
-            assert run.student
-            times.append((run.recipe.student.steps, time.process_time() - start))
-        (few, sooner), (many, later) = times[1:]
-        return {"seconds": (later - sooner) / (many - few)}
+    def _pilot(self) -> dict[str, float]:
+        """The time of each arm's step. They take turns, so that a busy machine slows them all alike."""
+        timers = {arm.name: _timer(self._arm(arm, 0, 100)) for arm in ARMS}
+        rounds = [{name: timer() for name, timer in timers.items()} for _ in range(_PILOT_ROUNDS)]
+        return {name: statistics.median(each[name] for each in rounds) for name in timers}
 
     def _arm(self, arm: Arm, seed: int, steps: float) -> Run:
         pruning, qat = arm.prunes * _PRUNING_SHARE * steps, arm.has_qat * _QAT_SHARE * steps
@@ -102,6 +103,19 @@ class Study:
         changed = {name: self.base.get(name, {}) | keys for name, keys in changes.items()}
         loaded = Recipe.model_validate(self.base | changed, context=self.work)
         return Run(loaded, self.dataset, self.target, None)
+
+
+def _timer(run: Run) -> Callable[[], float]:
+    lesson, task = run.trainer.course(run.trainer.new_student(), run.teacher, hinted=True)
+    step = stepper(lesson, make_optimizers(to_device(lesson).train(), Schedule(1, 0)))
+
+    def seconds_a_step() -> float:
+        start = time.process_time()
+        for batch in islice(task.batches.epoch(0, accelerator().device), _PILOT_STEPS):
+            step(batch, 1e-3, 0)
+        return (time.process_time() - start) / _PILOT_STEPS
+
+    return seconds_a_step
 
 
 def _kept(file: Path, measure: Callable[[], dict[str, float]]) -> dict[str, float]:

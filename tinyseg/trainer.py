@@ -78,17 +78,17 @@ class Trainer:
         return Stage(file.stem, file, self._score(net, size), parameters, macs, 4 * parameters)
 
     def distil(self, teacher: Stage | None, file: Path) -> Stage:
-        settings, net = self.recipe.student, self._new_student(pretrained=True)
+        settings, net = self.recipe.student, self.new_student(pretrained=True)
         if not settings.is_trained:
             self._fit(
-                *self._course(net, teacher, hinted=True),
+                *self.course(net, teacher, hinted=True),
                 Schedule(settings.steps, settings.learning_rate),
                 file,
             )
         return self._save_student(net, file)
 
     def prune(self, teacher: Stage | None, student: Path, ratio: float, most: float, file: Path) -> Stage:
-        lesson, task = self._course(load_weights(self._new_student(), student), teacher)
+        lesson, task = self.course(load_weights(self.new_student(), student), teacher)
 
         def price(net: nn.Module) -> dict[str, float]:
             prices = layer_prices(plan(rough_int8(net, self._samples), self.target))
@@ -100,13 +100,13 @@ class Trainer:
         return self._save_student(lesson.net, file)
 
     def tune(self, teacher: Stage | None, student: Path, file: Path) -> Stage:
-        settings, net = self.recipe.prune, load_weights(self._new_student(), student)
+        settings, net = self.recipe.prune, load_weights(self.new_student(), student)
         schedule = Schedule(settings.steps_for(self.design.student), settings.learning_rate)
-        self._fit(*self._course(net, teacher), schedule, file)
+        self._fit(*self.course(net, teacher), schedule, file)
         return self._save_student(net, file)
 
     def export(self, student: Path, file: Path) -> Stage:
-        graph = float_graph(load_weights(self._new_student(), student), self._samples, checked=True)
+        graph = float_graph(load_weights(self.new_student(), student), self._samples, checked=True)
         write_atomically(file, serialize_tflite(graph))
         return _describe(graph, self._score(GraphLogits(GraphModule(graph)), self.size), file)
 
@@ -140,10 +140,10 @@ class Trainer:
     def _new_teacher(self, pretrained: bool = False) -> nn.Module:
         return self._new(self.recipe.teacher, self.teacher_size, pretrained)
 
-    def _new_student(self, pretrained: bool = False) -> nn.Module:
+    def new_student(self, pretrained: bool = False) -> nn.Module:
         return self._new(self.design.student, self.size, pretrained)
 
-    def _course(self, net: nn.Module, teacher: Stage | None, hinted: bool = False) -> tuple[Lesson, Task]:
+    def course(self, net: nn.Module, teacher: Stage | None, hinted: bool = False) -> tuple[Lesson, Task]:
         """Hints shape a student before pruning, which changes the widths that their adapters take."""
         if not teacher:
             return Lesson(net, self.class_weights), self._task()

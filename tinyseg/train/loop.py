@@ -56,7 +56,7 @@ def fit(
         for name, part in parts.items():
             part.load_state_dict(state[name])
         show(Epoch(state["epochs_done"], epochs, resumed=True))
-    step = _stepper(shared.prepare_model(lesson), optimizers)
+    step = stepper(shared.prepare_model(lesson), optimizers)
     for epoch in range(state["epochs_done"], epochs):
         lesson.train()
         _train_epoch(step, task.batches, schedule, epoch)
@@ -99,7 +99,7 @@ _Step = Callable[[Batch, float, float], None]
 """Takes a whole batch, the learning rate and the stage's progress."""
 
 
-def _stepper(lesson: nn.Module, optimizers: Sequence[torch.optim.Optimizer]) -> _Step:
+def stepper(lesson: nn.Module, optimizers: Sequence[torch.optim.Optimizer]) -> _Step:
     shared = accelerator()
     own = slice(shared.process_index, None, shared.num_processes)
 
