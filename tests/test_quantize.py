@@ -209,6 +209,22 @@ def test_bias_makes_up_for_rounded_weights():
     assert error(graph, correct_biases(graph, ranges, INPUTS), ranges) < 0.6 * error(graph, graph, ranges)
 
 
+@pytest.mark.parametrize("channels", [1, 3])
+def test_bias_left_by_earlier_layers_is_taken_out_of_the_logits(channels):
+    hidden = floats("hidden", 64, 64, 1)
+    graph = chain(
+        conv(floats("in", 64, 64, 3), hidden, np.ones((1, 1, 1, 3)), bias=-1.5),
+        conv(hidden, floats("out", 64, 64, channels), np.reshape([1, 0, -1][:channels], (-1, 1, 1, 1))),
+    )
+    ranges = {**calibrate(graph, INPUTS), hidden: span(-1.5, 0.1)}
+
+    def bias(other):
+        with torch.no_grad():
+            return abs(float((GraphModule(other, ranges)(INPUTS) - GraphModule(graph)(INPUTS))[:, 0].mean()))
+
+    assert bias(correct_biases(graph, ranges, INPUTS)) < bias(graph) / 3
+
+
 def test_qat_mends_a_poor_range(graph):
     ranges = calibrate(graph, INPUTS)
     low, high = limits(ranges[graph.output])

@@ -1,14 +1,22 @@
-"""Correcting each convolution's bias for the mean error that rounding its filters brings."""
+"""Correcting each convolution's bias for the mean error that rounding brings."""
 
 from __future__ import annotations
 
+from collections.abc import Mapping
+
 import torch
+from torch.nn import functional
 
 from tinyseg.graph import Graph, Node
 from tinyseg.graph.fuse import bias_values, with_weights
 from tinyseg.graph.ops import FILTER_AXIS
+from tinyseg.quantize.module import GraphModule
 from tinyseg.quantize.probe import batch_size, float_module
 from tinyseg.quantize.ranges import Ranges
+
+_AFTER_LOGITS = {"RESIZE_BILINEAR", "RESIZE_NEAREST_NEIGHBOR", "SOFTMAX", "LOGISTIC"}
+_LEAST_EVIDENCE = 10.0
+"""A class that is in doubt on only a few dozen pixels is hardly moved."""
 
 
 @torch.no_grad()
@@ -22,7 +30,34 @@ def correct_biases(graph: Graph, ranges: Ranges, images: torch.Tensor) -> Graph:
         for node, shift in shifts.items():
             errors = module.compute(node, values, {}) - module.compute(node, values, ranges)
             shift += errors.mean((1, 2)).sum(0) / len(images)
+    return _centre_logits(_shifted(graph, shifts), module, ranges, images)
 
+
+def _centre_logits(graph: Graph, exact: GraphModule, ranges: Ranges, images: torch.Tensor) -> Graph:
+    """What bias is left would move every edge of the mask one way. It is measured where classes are close."""
+    head = graph.producers[graph.output]
+    while head.op in _AFTER_LOGITS and head.inputs[0] in graph.producers:
+        head = graph.producers[head.inputs[0]]
+    if head.op not in FILTER_AXIS or head.activation != "NONE":
+        return graph
+    rounded, classes = GraphModule(graph, ranges).to(images.device), max(head.output.shape[3], 2)
+    fisher, pull = images.new_zeros(classes, classes), images.new_zeros(classes)
+    for batch in images.split(batch_size(graph)):
+        # One channel is a logit beside a background of 0.
+        wanted, given = (
+            functional.pad(each.activations(batch)[head.output], (classes - head.output.shape[3], 0)).flatten(
+                0, 2
+            )
+            for each in (exact, rounded)
+        )
+        chances, errors = wanted.softmax(1), wanted - given
+        fisher += chances.sum(0).diag() - chances.T @ chances
+        pull += (chances * (errors - (chances * errors).sum(1, keepdim=True))).sum(0)
+    shift = torch.linalg.solve(fisher.cpu() + _LEAST_EVIDENCE * torch.eye(classes), pull.cpu())
+    return _shifted(graph, {head: shift if classes == head.output.shape[3] else shift.diff()})
+
+
+def _shifted(graph: Graph, shifts: Mapping[Node, torch.Tensor]) -> Graph:
     def rule(node: Node) -> list[Node] | None:
         if node not in shifts:
             return None

@@ -20,8 +20,8 @@ _SURVEY_IMAGES = 32
 def prepare(graph: Graph, images: torch.Tensor, cuts: int = 2) -> tuple[Graph, Ranges]:
     """The float graph recast for int8, and its ranges: what `to_int8` and `GraphModule` take.
 
-    `images` are NCHW, with pixels from 0 to 1. Up to `cuts` times, a layer may be cut in two, which adds a
-    few instructions for each of its pixels. With 0, no layer is added.
+    `images` are NCHW, with pixels from 0 to 1. Up to `cuts` times, layers may be cut in two, which adds a
+    few instructions for each of their pixels. With 0, no layer is added.
     """
     graph, survey = equalize_channels(equalize_groups(graph, images), images), images[:_SURVEY_IMAGES]
     for _ in range(cuts):

@@ -18,26 +18,30 @@ from tinyseg.graph.ops import FILTER_AXIS, data_inputs
 from tinyseg.graph.passes import copy_of
 from tinyseg.quantize.calibrate import READABLE
 from tinyseg.quantize.channels import LINEAR_BY_CHANNEL, STUCK, passed_inputs, tie_channels
+from tinyseg.quantize.module import Values
 from tinyseg.quantize.probe import channel_extremes, float_module, probe, usual_peak
 from tinyseg.quantize.sensitivity import Sensitivity
 
-_LEAST_PERCENT = 15
-_MOST_NOISE_LEFT = 0.25
+_LEAST_PERCENT = 2
+"""Of all the harm, that a cut must end to be worth its layers."""
 _CHANNEL_MULTIPLE = 2
 _BY_CHANNEL = {*LINEAR_BY_CHANNEL, "DEPTHWISE_CONV_2D", "HARD_SWISH", "LOGISTIC", "MUL", "TANH"}
 
 
 def split_faint_channels(graph: Graph, sensitivity: Sensitivity, images: torch.Tensor) -> Graph:
-    """Cuts the chain of layers that does most harm, if it does much and the cut would end most of that."""
+    """Cuts each chain of layers where that would end a fair share of the harm."""
     percent = dict(sensitivity)
-    chains = [chain for node in graph.nodes if (chain := _chain(graph, node))]
-    harms = [sum(percent.get(node.name, 0) for node in chain[:-1]) for chain in chains]
-    if max(harms, default=0) < _LEAST_PERCENT:
+    chains = (chain for node in graph.nodes if (chain := _chain(graph, node)))
+    harms = ((chain, sum(percent.get(node.name, 0) for node in chain[:-1])) for chain in chains)
+    if not (harmful := [(chain, harm) for chain, harm in harms if harm > _LEAST_PERCENT]):
         return graph
-    chain = chains[int(np.argmax(harms))]
-    order, faint = _best_cut(graph, chain, images)
-    ordered = _reorder(graph, chain[0].output, order) if faint else None
-    return _cut(ordered, [ordered.producers[node.output] for node in chain], faint) if ordered else graph
+    extremes = channel_extremes(graph, images)
+    energies = _energies(graph, [tensor for chain, _ in harmful for tensor in _rounded(chain)], images)
+    for chain, harm in harmful:
+        order, faint, left = _best_cut(chain, extremes, energies)
+        if harm * (1 - left) > _LEAST_PERCENT and (ordered := _reorder(graph, chain[0].output, order)):
+            graph = _cut(ordered, [ordered.producers[node.output] for node in chain], faint)
+    return graph
 
 
 def _chain(graph: Graph, last: Node) -> list[Node]:
@@ -58,16 +62,29 @@ def _is_grouped(node: Node) -> bool:
     return node.op == "CONV_2D" and node.inputs[1].shape[3] != node.inputs[0].shape[3]
 
 
-def _best_cut(graph: Graph, chain: list[Node], images: torch.Tensor) -> tuple[np.ndarray, int]:
-    """The channels from faint to strong, and how many to set apart. 0 if no cut is worth its cost."""
-    tensors, extremes = (chain[0].output, chain[-1].inputs[0]), channel_extremes(graph, images)
+def _rounded(chain: list[Node]) -> tuple[Tensor, Tensor]:
+    return chain[0].output, chain[-1].inputs[0]
+
+
+def _energies(graph: Graph, tensors: list[Tensor], images: torch.Tensor) -> dict[Tensor, np.ndarray]:
+    """For each channel, the harm of noise in it."""
+    energies = {tensor: np.zeros(tensor.shape[3]) for tensor in tensors}
+    for _, gradients in probe(float_module(graph, images), images):
+        for tensor, energy in energies.items():
+            energy += gradients[tensor].square().sum((0, 1, 2)).cpu().numpy()
+    return energies
+
+
+def _best_cut(
+    chain: list[Node], extremes: Values, energies: dict[Tensor, np.ndarray]
+) -> tuple[np.ndarray, int, float]:
+    """The channels from faint to strong, how many to set apart, and the share of the noise that is left."""
+    tensors = _rounded(chain)
     floor = READABLE.get(chain[1].op, (-np.inf,))[0]
     # Each is tensors x channels.
     lows = np.stack([usual_peak(-extremes[t][:, 0]).clamp(0, -floor).numpy() for t in tensors])
     highs = np.stack([usual_peak(extremes[t][:, 1]).clamp(min=0).numpy() for t in tensors])
-    energy = np.zeros_like(lows)
-    for _, gradients in probe(float_module(graph, images), images):
-        energy += np.stack([gradients[t].square().sum((0, 1, 2)).cpu().numpy() for t in tensors])
+    energy = np.stack([energies[t] for t in tensors])
 
     def noise(part: np.ndarray) -> float:
         spans = lows[:, part].max(1, initial=0) + highs[:, part].max(1, initial=0)
@@ -76,7 +93,7 @@ def _best_cut(graph: Graph, chain: list[Node], images: torch.Tensor) -> tuple[np
     order = np.maximum(lows[0], highs[0]).argsort()
     cuts = {at: noise(order[:at]) + noise(order[at:]) for at in range(0, len(order), _CHANNEL_MULTIPLE)}
     best = min(cuts, key=cuts.__getitem__)
-    return order, best if cuts[best] < _MOST_NOISE_LEFT * cuts[0] else 0
+    return order, best, cuts[best] / cuts[0] if cuts[0] else 1
 
 
 def _reorder(graph: Graph, tensor: Tensor, order: np.ndarray) -> Graph | None:
