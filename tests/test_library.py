@@ -195,3 +195,16 @@ def test_every_board_gets_a_library(convert, board):
     package = convert(board.name, camera=None, **({"library": True} if board.has_demo else {}))
     assert {path.name for path in package.glob("[!.]*/")} == {"native", "tflm"}
     assert (package / "CMakeLists.txt").exists() and (package / "native/road_workspace.c").exists()
+
+
+def test_budget_reserves_what_a_package_adds_to_the_arena(tmp_path):
+    def fits(size, **options):
+        (board := tmp_path / "small.toml").write_text(
+            f'extends = "nrf52840"\n[[ram]]\nname = "RAM"\nsize = {size}'
+        )
+        return tinyseg.report_model(model, board, runtime="tflm", **options).fits
+
+    model = Path(__file__).parents[1] / "examples/hc18/model.tflite"
+    needed = tinyseg.report_model(model, "nrf52840", runtime="tflm", goal="ram").budgets[0].banks[0].used
+    assert fits(needed + 2048) and not fits(needed + 2048, package="zephyr")
+    assert fits(needed + 16384, package="zephyr")

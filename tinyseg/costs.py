@@ -12,6 +12,7 @@ from tinyseg.graph.ops import count_macs
 from tinyseg.graph.pixels import PixelTable, pixel_table
 from tinyseg.plan import tflm_costs
 from tinyseg.plan.budget import Budget, Options, Runtime, make_budget
+from tinyseg.plan.other_tflm import leaving_spare
 from tinyseg.plan.timing import instructions_within
 
 ESTIMATE_ERRORS = {"native": 0.03, "tflm": tflm_costs.ESTIMATE_ERROR}
@@ -51,7 +52,9 @@ def plan_runtime(graph: Graph, table: PixelTable | None, target: Target, runtime
     """The plan that ships. A limit on time comes before the goal, with room for the estimate's error."""
     limit = instruction_limit(target)
     most = None if limit is None else int(limit / (1 + ESTIMATE_ERRORS[runtime]))
-    return make_budget(graph, table, target.board, runtime, replace(target.options, most_instructions=most))
+    is_others = runtime == "tflm" and target.package not in (None, "cmake")
+    board = leaving_spare(target.board, graph) if is_others else target.board
+    return make_budget(graph, table, board, runtime, replace(target.options, most_instructions=most))
 
 
 def fits_memory(budget: Budget, target: Target) -> bool:

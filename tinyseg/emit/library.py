@@ -16,11 +16,9 @@ from tinyseg.emit.sources import read_folder, render_default_names
 from tinyseg.errors import TinysegError
 from tinyseg.options import Package
 from tinyseg.plan.budget import Budget, Runtime
+from tinyseg.plan.other_tflm import spare_bytes
 
-# Zephyr and the Arduino port build TFLite Micro without TF_LITE_STATIC_MEMORY, and all three have other
-# versions than the one for which arenas are planned.
-_SPARE_BYTES, _SPARE_BYTES_A_LAYER = 4096, 64
-# Their older versions have these operators only in the general form, which takes 4 or 5 KiB more flash.
+# Their TFLite Micro is older, and has these operators only in the general form.
 _NO_INT8_KERNEL = {"zephyr": ("PAD",), "arduino": ("PAD", "TRANSPOSE_CONV")}
 # Arduino finds a library by a header at its top, and would not know TFLite Micro's.
 _ARDUINO_TFLM = "#include <Chirale_TensorFlowLite.h>\n"
@@ -28,14 +26,14 @@ _ARDUINO_TFLM = "#include <Chirale_TensorFlowLite.h>\n"
 
 def render_library(project: Project, budgets: Sequence[Budget], package: Package) -> dict[str, bytes]:
     """The project's sources, adapted to the ecosystem's TFLite Micro. Only CMake takes two runtimes."""
-    name, layers = project.description.name, len(budgets[0].footprint.layers)
+    name = project.description.name
     fill = partial(
         render,
         name=name,
         NAME=name.upper(),
         package=package,
         board=budgets[0].board,
-        spare_bytes=0 if package == "cmake" else _SPARE_BYTES + _SPARE_BYTES_A_LAYER * layers,
+        spare_bytes=0 if package == "cmake" else spare_bytes(budgets[0].job.graph),
         section=_section,
         cautions=_cautions,
     )
