@@ -68,6 +68,8 @@ class _Adviser:
             yield f"--runtime {other}", _if_passing(known, alone) if known else self._try(alone, other)
         if not options.rows and budget.by_rows:
             yield "--rows", _if_passing(budget.by_rows, target)
+        if budget.fits_ram and options.goal != "speed":  # A layer that is computed again takes flash too.
+            yield "--goal speed", self._try(replace(target, options=replace(options, goal="speed")))
         if options.output == "logits":
             yield "--output mask", self._try(replace(target, options=replace(options, output="mask")))
         if budget.excess_over_limit and not any(memory.excess for memory in (*budget.banks, budget.flash)):
