@@ -141,9 +141,9 @@ def test_over_budget_exits_1_with_a_remedy_that_works(cli, board_file, banks, fl
     outcome = cli(*arguments, "--format", "json")
     assert outcome.status == 1 and json.loads(outcome.out)["fits"] is False
     assert re.search(r"KiB (short|over the limit)", outcome.err)
-    suggested = re.search(r"It fits with (\S+ \S+)", outcome.err)[1]
-    assert suggested.startswith(remedy)
-    assert cli(*arguments, *suggested.split()).status == 0
+    suggested = re.findall(r"It fits with (--.*?) \(", outcome.err)
+    assert any(each.startswith(remedy) for each in suggested)
+    assert all(cli(*arguments, *each.split()).status == 0 for each in suggested)
 
 
 def test_a_recipe_is_read_with_a_model_only_when_named(cli, unet_file):
