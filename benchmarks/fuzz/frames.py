@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import resource
 import select
 import struct
 import subprocess
 import zlib
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 from random import Random
 
@@ -49,7 +51,7 @@ def frames_for_the_firmware(folder: Path) -> Case:
 
     def case(rng: Random) -> bool:
         if (program := rng.choice(programs)) not in running:
-            running[program] = subprocess.Popen(program, 0, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
+            running[program] = _start(program)
         payloads = [_message(1, Kind.START, struct.pack("<II", rng.randrange(4), rng.randrange(3)))]
         payloads += (_message(tag, Kind.INPUT, rng.randbytes(rng.choice((48, 64, 256)))) for tag in (2, 3))
         frames, victim = list(map(encode_frame, payloads)), rng.randrange(len(payloads))
@@ -64,6 +66,13 @@ def frames_for_the_firmware(folder: Path) -> Case:
         return len(answered) == len(payloads)
 
     return case
+
+
+def _start(program: Path) -> subprocess.Popen[bytes]:
+    """AddressSanitizer reserves terabytes of address space, so it cannot keep the runner's limit."""
+    unlimited = (resource.RLIM_INFINITY, resource.RLIM_INFINITY)
+    lift = partial(resource.setrlimit, resource.RLIMIT_AS, unlimited)
+    return subprocess.Popen(program, 0, stdin=subprocess.PIPE, stdout=subprocess.PIPE, preexec_fn=lift)
 
 
 def _final_answers(demo: subprocess.Popen[bytes], stream: bytes, last_tag: bytes) -> Iterator[bytes]:
