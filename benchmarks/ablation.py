@@ -34,7 +34,7 @@ from tinyseg.train.optimizer import Schedule, make_optimizers
 _PILOT_ROUNDS = 12
 _PILOT_STEPS = 5
 # Shares of an arm's time. That of a stage which is left out goes to the student.
-_PRUNING_SHARE = 0.3
+_PRUNING_SHARE = 0.6
 _QAT_SHARE = 0.1
 _STEPS_A_QAT_STEP = 2
 

@@ -64,7 +64,9 @@ def price(net):
 
 
 def thin(net, folder, share, **settings):
-    Thinning(lesson_for(net), TASK, Prune(**settings), IMAGES[:1], price, folder).run(share, np.inf, 4)
+    Thinning(lesson_for(net), TASK, Prune(**settings), IMAGES[:1], price, folder).run(
+        share, np.inf, Schedule(4, 0.01)
+    )
 
 
 def widths(net):

@@ -175,8 +175,8 @@ class Run:
             return None
         depends_on = [
             student,
-            settings.model_dump(exclude={"ratio", "steps"}),
-            settings.steps_for(self.design.student),
+            settings.model_dump(exclude={"ratio", "steps", "learning_rate"}),
+            settings.tuning(self.design.student, is_cut=True),
             ratio,
             most,
             _describe(self.target),
@@ -192,7 +192,7 @@ class Run:
         settings, teacher, student = self.recipe.prune, self.teacher, self.student
         if settings.ratio == 0:
             return None
-        depends_on = [student, settings.steps_for(self.design.student), settings.learning_rate]
+        depends_on = [student, settings.tuning(self.design.student, is_cut=False)]
         return self.stage("tuned.pt", depends_on, lambda to: self.trainer.tune(teacher, student.file, to))
 
     def finish(self) -> Outcome:

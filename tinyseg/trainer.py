@@ -96,12 +96,12 @@ class Trainer:
 
         example = self._samples[:1].to(accelerator().device)
         thinning = Thinning(lesson, task, self.recipe.prune, example, price, file.parent)
-        thinning.run(ratio, most, self.recipe.prune.steps_for(self.design.student))
+        thinning.run(ratio, most, Schedule(*self.recipe.prune.tuning(self.design.student, is_cut=True)))
         return self._save_student(lesson.net, file)
 
     def tune(self, teacher: Stage | None, student: Path, file: Path) -> Stage:
         settings, net = self.recipe.prune, load_weights(self.new_student(), student)
-        schedule = Schedule(settings.steps_for(self.design.student), settings.learning_rate)
+        schedule = Schedule(*settings.tuning(self.design.student, is_cut=False))
         self._fit(*self.course(net, teacher), schedule, file)
         return self._save_student(net, file)
 

@@ -136,14 +136,18 @@ class Prune(Section):
     stage_ratios: dict[str, _Ratio] = Field(default_factory=dict)
     protect: list[str] = Field(default_factory=list)
     steps: PositiveInt | None = None
-    learning_rate: PositiveFloat = 0.01
+    learning_rate: PositiveFloat | None = None
 
-    def steps_for(self, student: Architecture) -> int:
-        """A student from random weights has more to learn, and learns it most cheaply once it is pruned."""
-        is_pretrained = (
-            student.weights if student.module else student.encoder != "none" and student.pretrained
-        )
-        return self.steps or (2000 if is_pretrained else 7000)
+    def tuning(self, student: Architecture, is_cut: bool) -> tuple[int, float]:
+        """The steps and the learning rate. A student from random weights has more to learn, and learns it
+        most cheaply once it is pruned. A pretrained encoder that was cut has to learn much again."""
+        if student.module:
+            steps, rate = 2000 if student.weights else 7000, 0.01
+        elif student.encoder == "none" or not student.pretrained:
+            steps, rate = 7000, 0.01
+        else:
+            steps, rate = (6000, 0.02) if is_cut else (2000, 0.01)
+        return self.steps or steps, self.learning_rate or rate
 
     @property
     def planned_ratio(self) -> float:

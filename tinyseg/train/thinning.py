@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import count, islice
 from pathlib import Path
 
@@ -40,9 +40,9 @@ class Thinning:
     folder: Path
     """Each round leaves its network and its checkpoint here, so that an interrupted run goes on."""
 
-    def run(self, ratio: float, most: float, steps: int) -> None:
-        """Remove at least `ratio` of the cost, and leave no more than `most`."""
-        net, settings = self.lesson.net, self.settings
+    def run(self, ratio: float, most: float, schedule: Schedule) -> None:
+        """Remove at least `ratio` of the cost, and leave no more than `most`. The rounds share the steps."""
+        net, settings, steps = self.lesson.net, self.settings, schedule.steps
         prices = self.price(net)
         aim = min(most, (1 - ratio) * sum(prices.values()))
         planned = max(math.ceil(math.log(aim / sum(prices.values()), 1 - _ROUND)), 1)
@@ -51,7 +51,7 @@ class Thinning:
         a_round, left = min(math.ceil(steps / 2 / planned), _MOST_STEPS_A_ROUND), steps
         for number in count(1):
             if number > 1 or self.lesson.sparsity:
-                self._tune(f"round {number}", a_round)
+                self._tune(f"round {number}", replace(schedule, steps=a_round))
                 left -= a_round
             size = _size(net)
             if not (file := self.folder / f"cut-{number}.pt").exists():
@@ -62,7 +62,7 @@ class Thinning:
             if (is_cheap and not widths) or (number >= planned and (is_cheap or is_stuck)):
                 break
         self.lesson.sparsity = 0
-        self._tune("pruned", max(left, math.ceil(steps / 2)))
+        self._tune("pruned", replace(schedule, steps=max(left, math.ceil(steps / 2))))
 
     def _staged_widths(self, prices: Prices) -> dict[str, tuple[int, float]]:
         """The first width and the ratio of each bundle that the recipe gives a ratio of its own."""
@@ -104,8 +104,7 @@ class Thinning:
             return taylor_importance(self.lesson, batches)
         return {"gamma": gamma_importance, "l1": l1_importance}[self.settings.importance](self.lesson.net)
 
-    def _tune(self, name: str, steps: int) -> None:
-        schedule = Schedule(steps, self.settings.learning_rate)
+    def _tune(self, name: str, schedule: Schedule) -> None:
         with epoch_progress(name) as show:
             fit(
                 self.lesson,
