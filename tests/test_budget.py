@@ -1,5 +1,5 @@
 import pytest
-from graphs import small_unet
+from graphs import GraphBuilder, small_unet
 
 from tinyseg.board import load_board
 from tinyseg.graph.pixels import pixel_table
@@ -48,6 +48,14 @@ def test_native_spreads_over_banks_that_are_each_too_small(graph, board_file):
     budget = budget_for(graph, board_file("4K", *[blocks * 3 // 4] * 3, "16K"), "native", goal="ram")
     assert budget.fits
     assert len(budget.footprint.blocks) > 1
+
+
+def test_the_buffers_make_way_for_long_rows(board_file):
+    net = GraphBuilder((48, 256, 1))
+    wide = net.conv(net.input, 32, kernel=1)
+    long_rows = net.graph(net.conv(net.hard_swish(net.add(wide, net.relu(wide))), 2, kernel=1))
+    blocks = budget_for(long_rows, "stm32h7", "native", goal="ram").block_bytes
+    assert budget_for(long_rows, board_file("16K", 12 * 1024 + blocks), "native").fits
 
 
 def test_a_ram_limit_makes_native_try_harder(graph):

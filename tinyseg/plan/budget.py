@@ -208,7 +208,13 @@ def make_budget(
     needed = _padded(budget.footprint.stack_bytes) + _padded(budget.footprint.state_bytes)
     if runtime == "tflm" and budget.excess_over_limit:  # Its faster operators may be what is too much.
         job = replace(job, goal="ram", most_instructions=None)
-    return _plan_beside(needed, job, board, runtime, options, budget.footprint.pieces)
+    budget = _plan_beside(needed, job, board, runtime, options, budget.footprint.pieces)
+    is_badly_cut = sum(bank.used - bank.size for bank in budget.banks) <= 0 and not budget.excess_over_limit
+    if budget.fits_ram or runtime == "tflm" or not is_badly_cut:
+        return budget
+    # A row cannot span two banks, so long rows may need the buffers out of the largest one.
+    other = _plan_beside(needed, job, board, runtime, options, keep_together=True)
+    return other if other.fits_ram else budget
 
 
 def _buffers(job: Job) -> dict[str, int]:
@@ -226,12 +232,15 @@ def _plan_beside(
     runtime: Runtime,
     options: Options,
     pieces: tuple[int, ...] = (),
+    keep_together: bool = False,
 ) -> Budget:
     free = {bank.name: bank.size for bank in board.banks}
     free[board.banks[0].name] -= stack_and_state + DEMO_STACK_BYTES + DEMO_VARIABLE_BYTES
     in_one_piece = runtime == "tflm"
     buffers = _buffers(job)
-    banks = _place_buffers(free, buffers, _filled_by_camera(job, board), in_one_piece, pieces)
+    banks = _place_buffers(
+        free, buffers, _filled_by_camera(job, board), in_one_piece or keep_together, pieces
+    )
     room = _less_buffers(free, buffers, banks)
     if options.ram_limit is not None and not in_one_piece:
         room = _fastest_part(room, options.ram_limit - stack_and_state - sum(buffers.values()))

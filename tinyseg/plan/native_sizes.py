@@ -67,7 +67,8 @@ _OTHER_COMPILERS = 1.25
 _LAYER_BYTES = 24
 
 _DEEPEST_STACK_BYTES = 720
-_REGISTER_WINDOW_BYTES = 256
+_EXTRA_STACK_BYTES = 256
+"""For the Xtensa's register windows, and for the vectors that Clang spills with Helium."""
 _ROWS_STATE_WORDS = 5
 
 
@@ -92,7 +93,8 @@ def weight_bytes(parameters: Struct) -> int:
 
 
 def stack_bytes(linked: Linked, blocks: int, core: Core) -> int:
-    return _DEEPEST_STACK_BYTES + _REGISTER_WINDOW_BYTES * (core == XTENSA) + 4 * (linked.most_reads + blocks)
+    extra = _EXTRA_STACK_BYTES * (core == XTENSA or core.kernels == "helium")
+    return _DEEPEST_STACK_BYTES + extra + 4 * (linked.most_reads + blocks)
 
 
 def state_bytes(blocks: int, by_rows: bool) -> int:
