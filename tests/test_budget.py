@@ -58,6 +58,12 @@ def test_the_buffers_make_way_for_long_rows(board_file):
     assert budget_for(long_rows, board_file("16K", 12 * 1024 + blocks), "native").fits
 
 
+def test_rows_that_end_inside_a_cache_line_count_all_of_it():
+    budget = budget_for(small_unet((16, 48, 1)), "stm32h7", "native", rows=True)
+    parts = {what: size for bank in budget.banks for what, size in bank.parts.items()}
+    assert (budget.input_buffer_bytes, parts["image"], parts["output"]) == (48, 64, 64)
+
+
 def test_a_ram_limit_makes_native_try_harder(graph):
     least = budget_for(graph, "stm32h7", "native", goal="ram").ram_bytes
     assert budget_for(graph, "stm32h7", "native", goal="speed").ram_bytes > least + 16

@@ -1,6 +1,7 @@
 """From a camera's frame, the firmware and `run` give the mask that `eval` scores."""
 
 import json
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -43,6 +44,16 @@ def test_the_emulated_firmware_gives_the_scored_masks_whole_and_by_rows(scenes):
     assert len(runs) == 2
     for results in runs.values():
         assert np.array_equal([result.output for result in results], scored_masks(dataset))
+
+
+@pytest.mark.emulator
+def test_a_frame_too_large_for_the_emulator_is_checked_on_the_host(cli, unet_file):
+    flags = "--board", "stm32h7", "--rows", "--camera", "1600x1200,rgb565be"
+    converted = cli("convert", unet_file, *flags, "-o", "fw")
+    assert converted.status == 0, converted.err
+    said = " ".join(converted.out.split())
+    assert "too large for the emulator. Built with the host's compiler, its bytes equal" in said
+    assert Path("fw/native.elf").is_file()
 
 
 @pytest.mark.parametrize(

@@ -82,6 +82,12 @@ def test_logits_become_a_mask_and_the_only_runtime_is_taken(cli, convert, photos
         assert np.array_equal(written, photos["a"])
 
 
+def test_a_core_without_an_emulator_is_explained(cli, unet_file, photos):
+    assert cli("convert", unet_file, "--board", "esp32s3", "--no-build", "-o", "fw").status == 0
+    outcome = cli("run", "fw", "my photos", "--on", "emulator")
+    assert outcome.status == 2 and "no compiler or emulator for the xtensa-lx7" in outcome.err
+
+
 def test_a_model_that_takes_its_own_arg_max_gives_that_mask(cli):
     net = GraphBuilder((6, 8, 1))
     graph = net.graph(net.arg_max(net.conv(net.input, 3)))

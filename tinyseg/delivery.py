@@ -16,12 +16,12 @@ from tinyseg.emit.project import MODEL_FILE, TOP_FILES, Project, render_project
 from tinyseg.provenance import PROVENANCE_FILE, Inputs, Provenance
 from tinyseg.report.formats import Format, format_report
 from tinyseg.report.summary import Report
+from tinyseg.target.build import BINARY_SUFFIXES
 from tinyseg.target.selftest import check_project
 
 PICTURE_FILE = "masks.png"
 TEST_IMAGE_FILE = "app/test_image.npy"
 _REPORT_FILES: dict[str, Format] = {"report.json": "json", "report.html": "html"}
-_BINARY_SUFFIXES = (".elf", ".bin", ".hex", ".map")
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,7 +62,7 @@ def stale_sources(shipment: Shipment, report: Report, directory: Path) -> dict[s
     return {
         name: state
         for name, state in differences(directory, _sources(shipment, report)[0]).items()
-        if name not in (*_REPORT_FILES, PICTURE_FILE) and PurePosixPath(name).suffix not in _BINARY_SUFFIXES
+        if name not in (*_REPORT_FILES, PICTURE_FILE) and PurePosixPath(name).suffix not in BINARY_SUFFIXES
     }
 
 

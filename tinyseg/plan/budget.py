@@ -17,7 +17,8 @@ from tinyseg.graph import Graph, Tensor
 from tinyseg.graph.check import for_mask
 from tinyseg.graph.pixels import PixelTable
 from tinyseg.plan.framing import camera_share, with_camera
-from tinyseg.plan.job import BLOCK_ALIGNMENT, Footprint, Goal, Job, Output
+from tinyseg.plan.job import BLOCK_ALIGNMENT, BUFFER_ALIGNMENT, Footprint, Goal, Job, Output
+from tinyseg.plan.layers import round_up
 
 Runtime = Literal["native", "tflm"]
 RUNTIMES: tuple[Runtime, ...] = get_args(Runtime)
@@ -137,7 +138,10 @@ class Budget:
         fastest = self.board.banks[0].name
         placed = [
             *((bank, "workspace", max(size, 1)) for bank, size in self.footprint.blocks.items()),
-            *((self.buffer_banks[name], name, size) for name, size in _buffers(self.job).items()),
+            *(
+                (self.buffer_banks[name], name, round_up(size, BUFFER_ALIGNMENT))
+                for name, size in _buffers(self.job).items()
+            ),
             (fastest, "stack", self.footprint.stack_bytes),
             (fastest, "state", self.footprint.state_bytes),
             (fastest, "demo", DEMO_STACK_BYTES + DEMO_VARIABLE_BYTES),
@@ -278,7 +282,7 @@ def _less_buffers(
 ) -> dict[str, int]:
     left = dict(free)
     for bank, size in zip(banks, buffers.values(), strict=True):
-        left[bank] -= _padded(size)
+        left[bank] -= round_up(size, BUFFER_ALIGNMENT)
     return left
 
 
@@ -291,4 +295,4 @@ def _fastest_part(room: Mapping[str, int], total: int) -> dict[str, int]:
 
 
 def _padded(size: int) -> int:
-    return size + -size % BLOCK_ALIGNMENT
+    return round_up(size, BLOCK_ALIGNMENT)

@@ -17,6 +17,8 @@ Output = Literal["mask", "logits"]
 Goal = Literal["balanced", "speed", "ram"]
 
 BLOCK_ALIGNMENT = 16
+BUFFER_ALIGNMENT = 32
+"""A library puts each of the caller's buffers on a cache line, for DMA."""
 
 
 @dataclass(frozen=True, eq=False)

@@ -15,10 +15,11 @@ from tinyseg.graph.legalize import legalize_for_tflm
 from tinyseg.graph.ops import count_macs
 from tinyseg.graph.tflite import serialize_tflite
 from tinyseg.plan.job import BLOCK_ALIGNMENT, Footprint, Job, LayerCost
+from tinyseg.plan.layers import round_up
 from tinyseg.plan.tflm_arena import Arena, plan_arena, unscaled_biases
 from tinyseg.plan.tflm_choice import constant_bytes, faster_graphs, settle_dense_layers
 from tinyseg.plan.tflm_costs import estimate, price
-from tinyseg.plan.tflm_kernels import KERNELS, round_up
+from tinyseg.plan.tflm_kernels import KERNELS
 from tinyseg.plan.tflm_loops import input_tally, output_tally
 from tinyseg.plan.tflm_size import CodeSize, estimated_size, linked_size
 

@@ -14,7 +14,8 @@ from itertools import accumulate
 from tinyseg.graph import Graph, Tensor
 from tinyseg.graph.ops import FILTER_AXIS, conv_bias
 from tinyseg.plan.job import Kernels
-from tinyseg.plan.tflm_kernels import KERNELS, channel_buffers, opened_tensors, round_up, scratch_buffers
+from tinyseg.plan.layers import round_up
+from tinyseg.plan.tflm_kernels import KERNELS, channel_buffers, opened_tensors, scratch_buffers
 
 _ALIGNMENT = 16
 

@@ -11,6 +11,7 @@ from tinyseg.graph import Node, Tensor
 from tinyseg.graph.legalize import transposes_by_reversal
 from tinyseg.graph.ops import FILTER_AXIS, data_inputs
 from tinyseg.plan.job import Kernels
+from tinyseg.plan.layers import round_up
 
 
 @dataclass(frozen=True)
@@ -64,10 +65,6 @@ KERNELS = {
 _INT32 = 4
 HELIUM_DEPTHWISE_CHANNELS = 124
 """CMSIS-NN gathers this many channels of four windows at a time, however few the layer has."""
-
-
-def round_up(size: int, multiple: int) -> int:
-    return -(-size // multiple) * multiple
 
 
 def registers_int8_only(op: str, kernels: Kernels) -> bool:

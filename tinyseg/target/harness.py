@@ -11,7 +11,7 @@ from tempfile import TemporaryDirectory
 
 import numpy as np
 
-from tinyseg.errors import GateError
+from tinyseg.errors import GateError, TinysegError
 from tinyseg.graph import Graph
 from tinyseg.graph.mask import count_classes
 from tinyseg.graph.ops import count_macs
@@ -32,6 +32,12 @@ _FAULTS = (
 _START_SECONDS = 30
 _OPERATIONS_A_SECOND = 500_000
 _OPERATIONS_AN_ELEMENT = 20
+_NO_ROOM = "the emulated machine has too little RAM"
+"""What firmware/selftest/emulator.c then prints."""
+
+
+class TooLargeToEmulateError(TinysegError):
+    """The harness keeps several copies of each buffer, so this says nothing of the board."""
 
 
 class Probe(IntFlag):
@@ -100,6 +106,8 @@ class Harness:
             folder = Path(name)
             self.write_requests(folder, requests)
             if log := execute(self.command, folder, self._timeout(len(requests))):
+                if _NO_ROOM in log:
+                    raise TooLargeToEmulateError("The buffers are too large for the emulator. Use --on host.")
                 raise GateError(f"The firmware stopped. {log}")
             return self._parse_replies((folder / "replies.bin").read_bytes(), requests)
 

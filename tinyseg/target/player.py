@@ -98,6 +98,8 @@ class Player:
         return [to_mask(self.graph.output, values) for values in outputs]
 
     def _require_tools(self) -> None:
+        if self.on == "emulator" and not (core := self.description.board.core).machine:
+            raise TinysegError(f"tinyseg has no compiler or emulator for the {core.name}. Use --on host.")
         advice = missing([*cross_tools(), QEMU]) or (missing_tflm() if self.runtime == "tflm" else None)
         if self.on == "emulator" and advice:
             raise TinysegError(f"Cannot run {self.summary}. {advice} Or use --on host.")

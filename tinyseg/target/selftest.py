@@ -15,7 +15,7 @@ from tinyseg.graph.oracle import HAS_TFLITE_MICRO
 from tinyseg.plan.budget import Budget, Runtime
 from tinyseg.target.build import LibrarySize, Workshop, open_workshop
 from tinyseg.target.emulator import qemu_command
-from tinyseg.target.harness import Harness, Probe, Request, Result
+from tinyseg.target.harness import Harness, Probe, Request, Result, TooLargeToEmulateError
 from tinyseg.target.tools import HOST_COMPILER, QEMU, cross_tools, missing, missing_tflm
 from tinyseg.target.verdict import Verdict
 
@@ -74,7 +74,11 @@ def check_runtime(workshop: Workshop, budget: Budget, expected: Expected) -> Ver
 
 def _check_on_emulator(workshop: Workshop, budget: Budget, expected: Expected) -> Verdict:
     core = budget.board.core
-    results = _exercise(qemu_command(core, workshop.harness_elf(budget.runtime)), budget, expected)
+    try:
+        results = _exercise(qemu_command(core, workshop.harness_elf(budget.runtime)), budget, expected)
+    except TooLargeToEmulateError:
+        sentence = "Linked, but not emulated: its buffers are too large for the emulator."
+        return _check_on_host(workshop, budget, expected, [sentence])
     plain, _, profiled, *self_tested = results
     deepest = max(result.stack_bytes for result in (plain, *self_tested))
     _require_none(_over("stack", deepest, budget.footprint.stack_bytes))
@@ -95,6 +99,12 @@ def _check_without_emulator(workshop: Workshop, budget: Budget, expected: Expect
         sentences = [f"Not linked: tinyseg has no compiler for the {budget.board.core.name}."]
     elif budget.runtime == "tflm":
         sentences.append(missing_tflm())
+    return _check_on_host(workshop, budget, expected, sentences)
+
+
+def _check_on_host(
+    workshop: Workshop, budget: Budget, expected: Expected, sentences: list[str | None]
+) -> Verdict:
     if budget.runtime == "native" and HOST_COMPILER.is_installed and _has_oracle(budget):
         _exercise((str(workshop.build_for_host()),), budget, expected)
         sentences.append("Built with the host's compiler, its bytes equal the oracle's.")
