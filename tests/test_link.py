@@ -8,6 +8,7 @@ import sys
 import tty
 from contextlib import contextmanager
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -164,6 +165,27 @@ def test_noise_and_lost_greetings_at_reset_do_no_harm(line):
     line.spoil = lambda frame: next(frames, rng.randbytes(400) + frame)
     identity = Link(line, "the line", PATIENT).identify()
     assert (identity.fault, identity.clock_mhz) == (None, 100)
+
+
+def test_a_board_that_takes_most_of_the_timeout_to_answer_is_identified(line, monkeypatch):
+    assert Link(line, "the line", PATIENT).identify().fault is None
+    clock, on_the_way, write, read = SimpleNamespace(now=0.0), [], line.write, line.read
+
+    def write_late(frame):
+        write(frame)
+        answer = b""
+        while not answer:
+            answer = read(4096)
+        on_the_way.append((clock.now + 0.9 * PATIENT, answer))
+
+    def read_late(size):
+        clock.now += 0.1
+        assert clock.now < 10 * PATIENT, "it keeps asking, and takes each answer for a stale one"
+        return on_the_way.pop(0)[1] if on_the_way[0][0] <= clock.now else b""
+
+    line.write, line.read = write_late, read_late
+    monkeypatch.setattr("tinyseg.target.link.time", SimpleNamespace(monotonic=lambda: clock.now))
+    assert Link(line, "the line", PATIENT).identify().fault is None
 
 
 def test_frames_survive_any_contents_and_any_cutting():

@@ -12,7 +12,6 @@ from tinyseg.profiling import Timing
 from tinyseg.target.link import DEFAULT_TIMEOUT, usb_ports
 from tinyseg.target.player import open_player
 from tinyseg.target.programmer import Segments, choose_probe, program, read_segments
-from tinyseg.target.remote import fingerprint_of
 
 
 @dataclass(frozen=True)
@@ -51,7 +50,7 @@ def flash_project(
             f"tinyseg cannot flash {board.name}: its board file names no debug target, or no port. "
             "Use the vendor's tool; docs/boards.md says what each board gets."
         )
-    fingerprint = fingerprint_of(player.directory, player.description, player.runtime)
+    fingerprint = player.description.fingerprints[player.runtime]
     image, segments = _find_image(player.directory, player.runtime, bytes.fromhex(fingerprint), board.flash)
     console = board.console or "the board's console"
     chosen = choose_probe(probe)

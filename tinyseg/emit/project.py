@@ -10,7 +10,7 @@ from pathlib import Path, PurePosixPath
 from typing import Annotated, Literal
 
 import numpy as np
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
 
 from tinyseg.assets import FIRMWARE
 from tinyseg.board import Board
@@ -43,11 +43,17 @@ class Description(BaseModel):
     """As `--pixels` gave it."""
     camera: Camera | None = None
     runtimes: tuple[Runtime, ...] = Field(min_length=1)
-    fingerprints: dict[Runtime, Annotated[str, Field(pattern="^[0-9a-f]{16}$")]] = {}
+    fingerprints: dict[Runtime, Annotated[str, Field(pattern="^[0-9a-f]{16}$")]]
     """Of each library's sources. The demo gives its own over the serial link."""
     name: str = DEFAULT_NAME
     package: Package | None = None
     """The layout of a folder that holds the library alone."""
+
+    @model_validator(mode="after")
+    def _check_fingerprints(self) -> Description:
+        if self.fingerprints.keys() != set(self.runtimes):
+            raise ValueError("each runtime has a fingerprint")
+        return self
 
     def serialize(self) -> bytes:
         return (json.dumps(self.model_dump(mode="json", by_alias=True), indent=2) + "\n").encode()

@@ -38,6 +38,8 @@ _MOST_STRAY_BYTES = 4096
 """Without a frame. As signs of life, they allow an inference 2^36 cycles."""
 _POLL_SECONDS = 0.02
 _FIRST_PAUSE_SECONDS = 0.25
+_WAIT_AFTER_LATE_ANSWER = 0.75
+"""Of the timeout, and so longer than any pause between two greetings."""
 _TEXT = re.compile(rb"[ -~]{8,}(?=\r?\n)")
 
 
@@ -162,8 +164,13 @@ class Link:
         while True:
             while self._frames:
                 frame = self._frames.popleft()
-                if len(frame) >= _HEADER.size and (header := _HEADER.unpack_from(frame))[0] == self._tag:
-                    return header[1], frame[_HEADER.size :]
+                if len(frame) < _HEADER.size:
+                    continue
+                tag, kind = _HEADER.unpack_from(frame)
+                if tag == self._tag:
+                    return kind, frame[_HEADER.size :]
+                if kind == Kind.IDENTITY:  # The line is slow: asking anew would outdate every answer.
+                    until = max(until, time.monotonic() + _WAIT_AFTER_LATE_ANSWER * self._timeout)
             self._listen()
             if self._frames:
                 continue

@@ -24,7 +24,7 @@ from tinyseg.target.build import open_workshop
 from tinyseg.target.emulator import qemu_command
 from tinyseg.target.harness import Harness, Probe, Request, request_for
 from tinyseg.target.link import open_link
-from tinyseg.target.remote import Remote, fingerprint_of
+from tinyseg.target.remote import Remote
 from tinyseg.target.tools import QEMU, cross_tools, missing, missing_tflm
 
 Play = Callable[[Sequence[np.ndarray]], Iterable[np.ndarray]]
@@ -74,7 +74,6 @@ class Player:
     @contextmanager
     def connected(self, timeout: float) -> Iterator[Remote]:
         """On a board, it takes the place of `started`."""
-        fingerprint_of(self.directory, self.description, self.runtime)
         output = self.graph.output
         is_mask = self.description.output == "mask"
         layout = np.dtype(("u1", output.hwc[:2]) if is_mask else (output.dtype, output.shape))

@@ -14,12 +14,6 @@ from tinyseg.plan.budget import Runtime
 from tinyseg.target.link import Answer, Identity, Link
 
 
-def fingerprint_of(directory: Path, description: Description, runtime: Runtime) -> str:
-    if runtime not in description.fingerprints:
-        raise TinysegError(f"The demo in {directory} has no serial link. Convert the model again.")
-    return description.fingerprints[runtime]
-
-
 @dataclass(eq=False)
 class Remote:
     """Checks before each inference who answers, since a board can be reset, flashed or swapped meanwhile."""
@@ -35,7 +29,7 @@ class Remote:
     clock_mhz: int = 0
 
     def identify(self) -> Identity:
-        wanted = fingerprint_of(self.directory, self.description, self.runtime)
+        wanted = self.description.fingerprints[self.runtime]
         identity, port = self.link.identify(), self.link.name
         if identity.fingerprint == wanted:
             self.clock_mhz = identity.clock_mhz
