@@ -21,7 +21,7 @@ from tinyseg.plan.budget import Runtime
 from tinyseg.plan.job import Goal, Output
 from tinyseg.target.bench import Bench, build_bench
 from tinyseg.target.harness import Result
-from tinyseg.target.tools import missing_tflm
+from tinyseg.tools import missing_tflm
 
 BOARDS = {"cortex-m7": "stm32h7", "cortex-m4": "stm32l4r5", "cortex-m55": "corstone-300"}
 

@@ -29,7 +29,7 @@ from benchmarks.cortex_m4 import REFILL, Instruction, block_cycles, parse_listin
 from tinyseg.errors import GateError, TinysegError
 from tinyseg.plan.budget import Runtime
 from tinyseg.target.harness import Request
-from tinyseg.target.tools import HOST_COMPILER, QEMU, execute
+from tinyseg.tools import HOST_COMPILER, QEMU, execute
 
 _PLUGIN_SOURCE = Path(__file__).with_name("count_blocks.c")
 _RULES = Path(__file__).with_name("cortex_m4.py")

@@ -5,7 +5,7 @@ from __future__ import annotations
 from pathlib import Path
 
 from tinyseg.errors import TinysegError
-from tinyseg.target.tools import HOST_COMPILER, execute
+from tinyseg.tools import HOST_COMPILER, execute
 
 _APP = ("main.c", "console.c", "feed.c", "frames.c", "link.c", "test_image.c", "buffers_native.c")
 _FLAGS = (

@@ -30,7 +30,7 @@ from tinyseg.graph.pixels import pixel_table
 from tinyseg.graph.tflite import serialize_tflite
 from tinyseg.plan.budget import LEAST_TEST_IMAGE_BYTES, RUNTIMES, Budget, Options, Runtime, make_budget
 from tinyseg.target.boot import emulate
-from tinyseg.target.tools import missing_tflm
+from tinyseg.tools import missing_tflm
 
 MOST_SPARE = 0.03
 _RESOLUTION = 0.003

@@ -25,7 +25,7 @@ from tinyseg.plan.job import Goal, Job
 from tinyseg.plan.tflm import TflmPlan, plan_tflm
 from tinyseg.plan.tflm_kernels import KERNELS
 from tinyseg.target.emulator import linker_script, qemu_command
-from tinyseg.target.tools import execute
+from tinyseg.tools import execute
 
 _SOURCES = Path(__file__).with_name("tflm_probe")
 _INVOKE, _SHRINK_FIRST = 0, 1

@@ -9,7 +9,7 @@ from graphs import small_unet
 
 from tinyseg.cli import main
 from tinyseg.graph.tflite import serialize_tflite
-from tinyseg.target.tools import QEMU, RENODE, Tool, cross_tools, missing
+from tinyseg.tools import QEMU, RENODE, Tool, cross_tools, missing
 
 _NEEDS = {"emulator": (*cross_tools(), QEMU), "renode": (*cross_tools(), RENODE)}
 

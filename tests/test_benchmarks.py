@@ -16,7 +16,7 @@ from tinyseg.errors import TinysegError
 from tinyseg.graph.mask import count_classes, to_mask
 from tinyseg.graph.oracle import oracle
 from tinyseg.graph.tflite import serialize_tflite
-from tinyseg.target.tools import HOST_COMPILER, QEMU, cross_tools, missing
+from tinyseg.tools import HOST_COMPILER, QEMU, cross_tools, missing
 
 ABSENT_TOOLS = missing([*cross_tools(), QEMU, HOST_COMPILER])
 needs_emulator = pytest.mark.skipif(bool(ABSENT_TOOLS), reason=str(ABSENT_TOOLS))

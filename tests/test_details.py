@@ -10,7 +10,7 @@ from tinyseg.graph.mask import count_classes, to_mask
 from tinyseg.graph.oracle import oracle
 from tinyseg.target.bench import board_with, build_bench
 from tinyseg.target.harness import Probe, Request
-from tinyseg.target.tools import missing_tflm
+from tinyseg.tools import missing_tflm
 
 EVERYTHING = Probe.CONFIDENCE | Probe.THRESHOLDS | Probe.REGIONS
 UNSURE = 255

@@ -22,7 +22,7 @@ from tinyseg.graph.tflite import serialize_tflite
 from tinyseg.plan.budget import DEMO_CODE_BYTES, DEMO_STACK_BYTES
 from tinyseg.target.boot import boot
 from tinyseg.target.programmer import program
-from tinyseg.target.tools import CROSS_COMPILER
+from tinyseg.tools import CROSS_COMPILER
 
 pytestmark = pytest.mark.emulator
 PATIENT = ("--timeout", EMULATOR_TIMEOUT)

@@ -30,7 +30,7 @@ from tinyseg.plan.tflm import plan_tflm
 from tinyseg.plan.tflm_kernels import KERNELS
 from tinyseg.target.bench import build_bench
 from tinyseg.target.harness import Probe, Request
-from tinyseg.target.tools import missing_tflm
+from tinyseg.tools import missing_tflm
 
 needs_library = pytest.mark.skipif(bool(missing_tflm()), reason=str(missing_tflm()))
 needs_wheel = pytest.mark.skipif(

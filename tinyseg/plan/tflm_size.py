@@ -12,7 +12,7 @@ from tempfile import TemporaryDirectory
 from tinyseg.assets import FIRMWARE
 from tinyseg.board import Core
 from tinyseg.plan.tflm_kernels import code_bytes, kernel_function
-from tinyseg.target.tools import CROSS_COMPILER, execute, missing_tflm
+from tinyseg.tools import CROSS_COMPILER, execute, missing_tflm
 
 _INTERPRETER_BYTES = 56 * 1024
 """With what its error messages pull in from a full newlib."""

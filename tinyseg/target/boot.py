@@ -18,7 +18,7 @@ from tempfile import TemporaryDirectory
 from tinyseg.board import Board
 from tinyseg.emit.render import render
 from tinyseg.errors import TinysegError
-from tinyseg.target.tools import QEMU, RENODE, Tool, missing
+from tinyseg.tools import QEMU, RENODE, Tool, missing
 
 _START_SECONDS = 120
 _POLL_SECONDS = 0.02

@@ -19,7 +19,7 @@ from tinyseg.board import Core
 from tinyseg.errors import TinysegError
 from tinyseg.plan.budget import Runtime
 from tinyseg.target.emulator import linker_script
-from tinyseg.target.tools import CMAKE, HOST_COMPILER, NINJA, cross_tools, execute, missing
+from tinyseg.tools import CMAKE, HOST_COMPILER, NINJA, cross_tools, execute, missing
 
 BINARY_SUFFIXES = (".elf", ".bin", ".hex")
 

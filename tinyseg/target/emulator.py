@@ -7,7 +7,7 @@ from pathlib import Path
 
 from tinyseg.board import Bank, Core, Region
 from tinyseg.emit.render import render
-from tinyseg.target.tools import QEMU
+from tinyseg.tools import QEMU
 
 _CODE_BYTES = 8 * 2**20
 _VECTOR_BYTES = 1024

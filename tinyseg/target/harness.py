@@ -16,7 +16,7 @@ from tinyseg.graph import Graph
 from tinyseg.graph.mask import count_classes
 from tinyseg.graph.ops import count_macs
 from tinyseg.plan.job import Output
-from tinyseg.target.tools import execute
+from tinyseg.tools import execute
 
 _WORD = struct.Struct("<I")
 _RATE = struct.Struct("<II")

@@ -25,7 +25,7 @@ from tinyseg.target.emulator import qemu_command
 from tinyseg.target.harness import Harness, Probe, Request, request_for
 from tinyseg.target.link import open_link
 from tinyseg.target.remote import Remote
-from tinyseg.target.tools import QEMU, cross_tools, missing, missing_tflm
+from tinyseg.tools import QEMU, cross_tools, missing, missing_tflm
 
 Play = Callable[[Sequence[np.ndarray]], Iterable[np.ndarray]]
 """From uint8 images (with a camera, its frames), or int8 input tensors, to the firmware's outputs."""

@@ -16,8 +16,8 @@ from tinyseg.plan.budget import Budget, Runtime
 from tinyseg.target.build import LibrarySize, Workshop, open_workshop
 from tinyseg.target.emulator import qemu_command
 from tinyseg.target.harness import Harness, Probe, Request, Result, TooLargeToEmulateError
-from tinyseg.target.tools import HOST_COMPILER, QEMU, cross_tools, missing, missing_tflm
 from tinyseg.target.verdict import Verdict
+from tinyseg.tools import HOST_COMPILER, QEMU, cross_tools, missing, missing_tflm
 
 # A plain run gives the instructions and the stack. The second, in RAM dirtied anew, checks the logits.
 # The third follows it without a new tinyseg_init, and counts the layers.
