@@ -2,8 +2,10 @@
 
 from pathlib import Path
 
+import flatbuffers
 import numpy as np
 import pytest
+from ai_edge_litert.schema_py_generated import ModelT
 from graphs import GraphBuilder, noise
 from PIL import Image
 
@@ -78,6 +80,18 @@ def test_with_a_camera_images_and_raw_frames_go_through_its_conversion(cli, conv
 def test_logits_become_a_mask_and_the_only_runtime_is_taken(cli, convert, photos):
     convert("--output", "logits", "--runtime", "tflm")
     assert "TFLite interpreter" in cli("run", "fw", "my photos/a.png", "-o", "mask.png").out
+    with Image.open("mask.png") as written:
+        assert np.array_equal(written, photos["a"])
+
+
+def test_a_model_whose_size_was_open_runs_at_the_size_it_was_converted_for(cli, unet_file, photos):
+    model, builder = ModelT.InitFromPackedBuf(unet_file.read_bytes()), flatbuffers.Builder()
+    model.subgraphs[0].tensors[model.subgraphs[0].inputs[0]].shapeSignature = [-1, -1, -1, 1]
+    builder.Finish(model.Pack(builder), b"TFL3")
+    unet_file.write_bytes(builder.Output())
+    flags = "--board", "stm32h7", "--size", "16x20", "--runtime", "tflm", "--no-build"
+    assert cli("convert", unet_file, *flags, "-o", "fw").status == 0
+    assert cli("run", "fw", "my photos/a.png", "-o", "mask.png").status == 0
     with Image.open("mask.png") as written:
         assert np.array_equal(written, photos["a"])
 

@@ -16,7 +16,7 @@ from tinyseg.errors import TinysegError
 from tinyseg.graph import Graph
 from tinyseg.graph.edges import parse_size
 from tinyseg.graph.pixels import stated_range
-from tinyseg.graph.tflite import read_tflite, serialize_tflite
+from tinyseg.graph.tflite import open_tflite, serialize_tflite
 from tinyseg.importers import Imported, load_model
 from tinyseg.report.origin import Origin
 
@@ -97,10 +97,11 @@ def needing_train_extra() -> Iterator[None]:
 
 
 def _adopt_int8(path: Path, graph: Graph, samples: Samples | None, pixels: str | None) -> Adopted:
-    """The file is kept byte for byte, unless its input or its output has changed."""
-    given = read_tflite(path)
-    edges = [[(t.name, t.shape, t.dtype) for t in (each.input, each.output)] for each in (given, graph)]
-    adopted = Adopted(graph, path.read_bytes() if edges[0] == edges[1] else serialize_tflite(graph), pixels)
+    """The file is kept byte for byte, unless its input or its output has changed, or its size was open."""
+    given = open_tflite(path)
+    edges = [[(t.name, t.shape, t.dtype) for t in (g.input, g.output)] for g in (given.graph(), graph)]
+    is_same = edges[0] == edges[1] and None not in given.input_signature[1:]
+    adopted = Adopted(graph, given.content if is_same else serialize_tflite(graph), pixels)
     if pixels is not None or stated_range(graph.input) or not samples or not samples.dataset:
         return adopted
     from tinyseg.evaluate import predict_masks

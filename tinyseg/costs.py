@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from dataclasses import replace
 
-from tinyseg.board import load_board
+from tinyseg.board import Board, load_board
 from tinyseg.goal import Target
 from tinyseg.graph import Graph
 from tinyseg.graph.ops import count_macs
@@ -44,17 +44,21 @@ def instruction_aim(target: Target | None) -> int | None:
 
 def plan(graph: Graph, target: Target, runtime: Runtime | None = None) -> Budget:
     """Of the runtime whose time counts, unless another is named."""
-    table = pixel_table(graph.input, None)
-    return make_budget(graph, table, target.board, runtime or target.runtimes[0], target.options)
+    table, runtime = pixel_table(graph.input, None), runtime or target.runtimes[0]
+    return make_budget(graph, table, _board_for(graph, target, runtime), runtime, target.options)
 
 
 def plan_runtime(graph: Graph, table: PixelTable | None, target: Target, runtime: Runtime) -> Budget:
     """The plan that ships. A limit on time comes before the goal, with room for the estimate's error."""
     limit = instruction_limit(target)
     most = None if limit is None else int(limit / (1 + ESTIMATE_ERRORS[runtime]))
-    is_others = runtime == "tflm" and target.package not in (None, "cmake")
-    board = leaving_spare(target.board, graph) if is_others else target.board
+    board = _board_for(graph, target, runtime)
     return make_budget(graph, table, board, runtime, replace(target.options, most_instructions=most))
+
+
+def _board_for(graph: Graph, target: Target, runtime: Runtime) -> Board:
+    is_others = runtime == "tflm" and target.package not in (None, "cmake")
+    return leaving_spare(target.board, graph) if is_others else target.board
 
 
 def fits_memory(budget: Budget, target: Target) -> bool:

@@ -17,7 +17,6 @@ from tinyseg.costs import plan_runtime
 from tinyseg.emit.naming import Label
 from tinyseg.errors import TinysegError
 from tinyseg.graph import Graph
-from tinyseg.graph.edges import parse_size
 from tinyseg.graph.load import load_int8
 from tinyseg.graph.pixels import PixelTable, costliest_table, pixel_table, stated_range
 from tinyseg.models import judge_on_data
@@ -172,8 +171,7 @@ def _plan_shipment(request: Request, shipment: Shipment) -> Report:
     """From the bytes that ship, so that `report` and `--check` make the same plan from that file."""
     with tempfile.TemporaryDirectory() as folder:
         (path := Path(folder, "model.tflite")).write_bytes(shipment.label.model)
-        size = request.model.size if request.model else None
-        graph = load_int8(path, parse_size(size) if isinstance(size, str) else size)
+        graph = load_int8(path)
     return _plan(request, graph, pixel_table(graph.input, shipment.pixels))
 
 
