@@ -59,6 +59,13 @@ def test_a_given_model_goes_stale(cli, unet_file, edit, flags, complaint):
     assert outcome.status == 1 and complaint in outcome.err
 
 
+def test_a_forgotten_model_is_not_answered_with_training(cli, unet_file):
+    Path("tinyseg.toml").touch()
+    assert cli(*GIVEN).status == 0
+    outcome = check(cli, "convert", "--board", "stm32h7")
+    assert outcome.status == 1 and "from a MODEL" in outcome.err and "without --check" not in outcome.err
+
+
 def test_a_clone_is_current_without_its_images_or_reports(cli, unet_file):
     add_images(0, 3)
     assert cli(*GIVEN, "--data", "data/images").status == 0

@@ -25,6 +25,7 @@ _DATA = "the data"
 Inputs = Mapping[str, str | None]
 """A value or a hash, under the name that a message gives it. None for what this computer does not have."""
 
+GIVEN_MODEL = "the model"
 _ONLY_FOR_TRAINING = ("input", "teacher", "student", "distil", "prune")
 # The place of the data differs from one checkout to the next, and its hash stands for it.
 _NOT_INPUTS = {
@@ -96,7 +97,7 @@ def model_inputs(model: UserModel, recipe: Recipe, pixels: str | None, samples: 
         "gates.max_drop_from_float": recipe.gates.max_drop_from_float,
     }
     given = {name: str(value) for name, value in options.items() if value is not None}
-    return {"the model": _model_hash(model), **given, **keys, _DATA: _data_hash(samples)}
+    return {GIVEN_MODEL: _model_hash(model), **given, **keys, _DATA: _data_hash(samples)}
 
 
 def _recipe_keys(recipe: Recipe) -> dict[str, str]:

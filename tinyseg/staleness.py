@@ -18,7 +18,7 @@ from tinyseg.emit.project import MODEL_FILE
 from tinyseg.emit.render import printable
 from tinyseg.errors import GateError
 from tinyseg.progress import show_note
-from tinyseg.provenance import PROVENANCE_FILE, Inputs, read_provenance
+from tinyseg.provenance import GIVEN_MODEL, PROVENANCE_FILE, Inputs, read_provenance
 from tinyseg.report.summary import Report
 
 _MOST_NAMED = 8
@@ -28,6 +28,11 @@ def committed_shipment(directory: Path, inputs: Inputs, name: str) -> Shipment:
     """Raises `GateError` unless the folder's model was made from these inputs."""
     if not (provenance := read_provenance(directory)):
         raise _stale(directory, [f"{PROVENANCE_FILE} is missing, or not one that this version wrote"])
+    if GIVEN_MODEL in provenance.inputs and GIVEN_MODEL not in inputs:
+        raise GateError(
+            f"The sources in {directory} were converted from a MODEL, and not trained by the recipe. "
+            "Add --check to the command that wrote them, as in `tinyseg convert MODEL -c RECIPE --check`."
+        )
     if changed := provenance.changes(inputs):
         raise _stale(directory, [f"{each} has changed" for each in changed])
     for absent in (key for key, value in inputs.items() if value is None and provenance.inputs.get(key)):
