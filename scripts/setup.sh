@@ -10,8 +10,9 @@ has() { command -v "$1" >/dev/null 2>&1; }
 compiles() { echo "#include <$1>" | "$2" -x "$3" -E - >/dev/null 2>&1; }
 
 # TensorFlow, at the version that onnx2tf pins, has wheels for nothing newer than Python 3.12.
+# There, onnxsim has none and must be compiled, so 3.11 comes first.
 find_python() {
-    for python in python3 python3.12 python3.11; do
+    for python in python3.11 python3 python3.12; do
         "$python" -c 'import ensurepip, sys; sys.exit(not (3, 11) <= sys.version_info < (3, 13))' 2>/dev/null &&
             echo "$python" && return
     done
@@ -56,12 +57,12 @@ create_venv() {
         "$python" -m venv .venv
         return
     fi
-    echo "Training needs Python 3.11 or 3.12, and neither is here. Fetching 3.12 with uv." >&2
+    echo "Training needs Python 3.11 or 3.12, and neither is here. Fetching 3.11 with uv." >&2
     bootstrap=$(mktemp -d)
     trap 'rm -r "$bootstrap"' EXIT
     python3 -m venv "$bootstrap"
     "$bootstrap/bin/pip" install --quiet uv
-    "$bootstrap/bin/uv" venv --seed --python 3.12 .venv
+    "$bootstrap/bin/uv" venv --seed --python 3.11 .venv
 }
 
 # Takes the extras, and what to say while they are installed.
