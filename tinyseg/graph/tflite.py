@@ -99,6 +99,11 @@ def _unpack(content: bytes, name: str) -> TfliteFile:
     known = {source, *(tensor for tensor in tensors if tensor.data is not None)}
     for node in nodes:
         if not known.issuperset(node.inputs):
+            if node.op not in OPERATORS:  # A recurrent layer's state, or an accelerator's scratch.
+                raise TinysegError(
+                    f"{name} cannot run on a device: {node.op[:200]} is not a supported operator. Replace "
+                    "such layers and export it again; docs/native.md lists the operators."
+                )
             raise ValueError(f"{node.name} reads a tensor that nothing has written")
         if known.intersection(node.outputs) or len(set(node.outputs)) < len(node.outputs):
             raise ValueError(f"{node.name} writes a tensor that has its values already")
