@@ -4,6 +4,7 @@ import json
 import re
 import subprocess
 import sys
+import tomllib
 from pathlib import Path
 
 import numpy as np
@@ -62,6 +63,28 @@ def test_an_int8_model_needs_neither_torch_nor_tensorflow(cli, unet_file, data):
 
 def test_every_export_is_there():
     assert all(callable(getattr(tinyseg, name)) for name in tinyseg.__all__)
+
+
+def test_the_version_is_the_packages(cli):
+    project = tomllib.loads((Path(__file__).parents[1] / "pyproject.toml").read_text())["project"]
+    outcome = cli("--version")
+    assert (outcome.status, outcome.out) == (0, f"tinyseg {project['version']}\n")
+
+
+@pytest.mark.parametrize("command", [("report",), ("boards",), ("convert", "--no-build")])
+def test_a_recipe_that_is_not_read_is_pointed_out(cli, unet_file, command):
+    given = (*command, unet_file, "--board", "stm32h7", "--runtime", "native")
+    assert "add -c tinyseg.toml" not in cli(*given).err
+    Path("tinyseg.toml").touch()
+    assert "add -c tinyseg.toml" in cli(*given).err
+    assert "add -c tinyseg.toml" not in cli(*given, "-c", "tinyseg.toml").err
+
+
+def test_boards_tells_broken_limits_from_unknown_ones(cli, unet_file):
+    given = ("boards", unet_file, "--board", "stm32h7", "--flash-limit")
+    assert cli(*given, "1M").out.split()[-1] == "kept"
+    assert "  NO: native flash_limit, tflm flash_limit\n" in cli(*given, "1K").out
+    assert "  NO: tflm flash_limit; UNKNOWN: growth_limit\n" in cli(*given, "50K", "--growth-limit", "5%").out
 
 
 def test_boards_are_listed(cli):
@@ -166,6 +189,7 @@ def test_a_recipe_is_read_with_a_model_only_when_named(cli, unet_file):
         ("convert unet.tflite --board stm32h7 --data absent", "absent"),
         ("convert unet.tflite --board stm32h7 -o cut.tflite/out", "cut.tflite is a file"),
         ("report unet.tflite --board stm32h7 --ram-limit lots", "'lots' is not a size"),
+        ("boards --ram-limit 96K", "Give a MODEL"),
         ("init --board stm32h8", "Unknown board"),
         ("train", "tinyseg init"),
         ("data", "Give the data set's folder"),

@@ -6,7 +6,7 @@ from typing import Annotated, Unpack
 from typer import Argument, Option
 
 import tinyseg
-from tinyseg.cli.options import MODEL_KINDS, Recipe, with_flags
+from tinyseg.cli.options import MODEL_KINDS, Recipe, note_unread_recipe, with_flags
 from tinyseg.options import PlanOptions
 
 
@@ -25,8 +25,13 @@ def boards(
     from tinyseg.report.formats import text_table
 
     if model is None:
+        if recipe or any(value is not None for value in options.values()):
+            raise tinyseg.TinysegError(
+                "Give a MODEL for these options, or leave them out to list the boards."
+            )
         print(text_table(boards_table([*map(load_board, board)] if board else tinyseg.list_boards())))
         return
+    note_unread_recipe(model, recipe)
     reports = tinyseg.report_boards(model, board or (), recipe=recipe, **options)
     print(text_table(fits_table(reports)))
     if not any(budget.fits for report in reports for budget in report.budgets):

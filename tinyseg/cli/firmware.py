@@ -6,7 +6,7 @@ from typing import Annotated, Literal, Unpack
 from typer import Argument, Option
 
 import tinyseg
-from tinyseg.cli.options import MODEL_KINDS, Board, Recipe, with_flags
+from tinyseg.cli.options import MODEL_KINDS, Board, Recipe, note_unread_recipe, with_flags
 from tinyseg.options import PlanOptions
 
 
@@ -32,6 +32,7 @@ def convert(
     from tinyseg.delivery import PICTURE_FILE
     from tinyseg.report.terminal import show_picture
 
+    note_unread_recipe(model, recipe)
     result = tinyseg.convert_model(
         model, board, recipe=recipe, data=data, out=out, build=not no_build, check=check, **options
     )
@@ -64,6 +65,7 @@ def report(
     """Check a model against a board's memory. Compiles nothing."""
     from tinyseg.report.formats import save_report
 
+    note_unread_recipe(model, recipe)
     result = tinyseg.report_model(model, board, recipe=recipe, **options)
     for path in save or ():
         save_report(result, path)

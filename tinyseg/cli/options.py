@@ -24,6 +24,16 @@ Camera = Annotated[str | None, _option(CAMERA)]
 Pixels = Annotated[str | None, _option(PIXELS)]
 
 
+def note_unread_recipe(model: Path | None, recipe: Path | None) -> None:
+    """A user who has written a camera or a limit in the recipe here would take it to count."""
+    from tinyseg.recipe.file import RECIPE_NAME
+
+    if model and not recipe and Path(RECIPE_NAME).exists():
+        from tinyseg.progress import show_note
+
+        show_note("recipe", f"{RECIPE_NAME} is not read with a MODEL. To follow it, add -c {RECIPE_NAME}")
+
+
 def with_flags(command: Callable[..., None]) -> Callable[..., None]:
     """Gives a command that ends in `**options: Unpack[Options]` one flag for each of those options."""
     *named, options = signature(command).parameters.values()

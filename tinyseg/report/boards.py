@@ -38,7 +38,7 @@ def fits_table(reports: Sequence[Report]) -> Table:
     if any(report.checks for report in reports):
         columns.append("<limits")
         for row, report in zip(rows, reports, strict=True):
-            row.append(", ".join(check.gate for check in report.checks if not check.passed) or "kept")
+            row.append(_limits(report))
     return make_table(f"Where {reports[0].model} fits", columns, rows)
 
 
@@ -48,6 +48,17 @@ def _cells(budget: Budget) -> tuple[str, str, str]:
     ]
     verdict = f"NO: {', '.join(lacking)}" if lacking else "fits"
     return verdict, size(budget.ram_bytes), size(budget.footprint.flash_bytes)
+
+
+def _limits(report: Report) -> str:
+    """Each limit that was not kept, once, with the runtime that it is of."""
+    owners = {check: f"{budget.runtime} " for budget in report.budgets for check in report.limits(budget)}
+    cells = []
+    for verdict, passed in (("NO", False), ("UNKNOWN", None)):
+        checks = (check for check in report.checks if check.passed is passed)
+        names = dict.fromkeys(owners.get(check, "") + check.gate.partition(".")[2] for check in checks)
+        cells += [f"{verdict}: {', '.join(names)}"] if names else []
+    return "; ".join(cells) or "kept"
 
 
 def _time(report: Report) -> str:

@@ -82,7 +82,7 @@ class Report:
         """The recipe's gates on scores, then the limits on each runtime."""
         return (
             *(check for part in (self.evaluation, self.origin) if part for check in part.checks),
-            *(check for budget in self.budgets for check in self._limits(budget)),
+            *(check for budget in self.budgets for check in self.limits(budget)),
             *check_growth(self.target, self.comparison),
         )
 
@@ -97,12 +97,12 @@ class Report:
         misfits = (
             explain_misfit(budget, self.budgets, self.target)
             for budget in self.budgets
-            if not budget.fits or any(check.passed is False for check in self._limits(budget))
+            if not budget.fits or any(check.passed is False for check in self.limits(budget))
         )
         failures = (f"{name}: {verdict.note}" for name, verdict in self.verdicts.items() if verdict.failed)
         return (*misfits, *failures)
 
-    def _limits(self, budget: Budget) -> Iterator[Check]:
+    def limits(self, budget: Budget) -> Iterator[Check]:
         return check_limits(self.target, budget, self.verdict(budget))
 
     def verdict(self, budget: Budget) -> Verdict:
