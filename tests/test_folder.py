@@ -119,7 +119,7 @@ def test_convert_explains_a_full_disk_at_either_end_of_its_work(unet_file, tmp_p
 
 @pytest.mark.parametrize("number", range(1, 14))
 def test_an_interruption_leaves_the_old_files_or_the_new(out, monkeypatch, number):
-    stop_at_rename(number, lambda: signal.raise_signal(signal.SIGINT), monkeypatch)
+    stop_at_rename(number, lambda: signal.default_int_handler(signal.SIGINT, None), monkeypatch)
     with pytest.raises(KeyboardInterrupt):
         write_folder(out, SECOND)
     assert contents(out) == (SECOND if number == 13 else FIRST)
