@@ -28,7 +28,7 @@ from tinyseg.quantize.calibrate import calibrate
 from tinyseg.quantize.choose import choose_calibration
 from tinyseg.quantize.integers import to_int8
 from tinyseg.quantize.module import GraphModule
-from tinyseg.quantize.prepare import keep_learned, prepare
+from tinyseg.quantize.prepare import keep_learned, prepare_within
 from tinyseg.quantize.probe import batch_size
 from tinyseg.quantize.sensitivity import layer_sensitivity, require_classes_kept
 from tinyseg.recipe import Recipe
@@ -69,7 +69,7 @@ def adopt_float(
         module = GraphModule(graph, keep_learned(graph, imported.learned, images))
         notes.append("The model keeps the int8 ranges that it was trained with.")
     else:
-        module = _calibrated(graph, images, fits)
+        module = GraphModule(*prepare_within(graph, images, fits))
     sensitivity = layer_sensitivity(module.graph, module.ranges, images)
     trained = _retrain(graph, module, dataset, recipe, notes) if dataset else None
     model = (trained or module).int8()
@@ -118,15 +118,6 @@ def _calibration_images(
         chosen = choose_calibration(images, None, count)
     others = np.random.default_rng(0).permutation(np.setdiff1d(np.arange(len(images)), chosen))
     return _inputs(images[chosen]), images[np.concatenate([others, chosen[::-1]])[:_AGREEMENT_IMAGES]]
-
-
-def _calibrated(graph: Graph, images: torch.Tensor, fits: Callable[[Graph], bool]) -> GraphModule:
-    """Cutting a layer in two costs a little, so a model that fits only without it is left whole."""
-    module = GraphModule(*prepare(graph, images))
-    if len(module.graph.nodes) == len(graph.nodes) or fits(module.int8()):
-        return module
-    whole = GraphModule(*prepare(graph, images, cuts=0))
-    return whole if fits(whole.int8()) else module
 
 
 def _retrain(

@@ -70,6 +70,13 @@ def fits_memory(budget: Budget, target: Target) -> bool:
     )
 
 
+def keeps_limits(graph: Graph, target: Target) -> bool:
+    """On memory and on time, as it would ship."""
+    budget = plan_runtime(graph, pixel_table(graph.input, None), target, target.runtimes[0])
+    estimate, most = budget.footprint.instructions_estimate or 0, budget.options.most_instructions
+    return (most is None or estimate <= most) and fits_memory(budget, target)
+
+
 def layer_prices(budget: Budget) -> dict[str, float]:
     """Instructions by convolution. Each also answers for the activations and gates that follow it."""
     owners, latest = {}, "input"

@@ -202,14 +202,14 @@ class Run:
         graph = self.stage("float.tflite", [last], lambda to: self.trainer.export(last.file, to))
         calibrated = self.stage(
             "calibrated.tflite",
-            [graph, recipe.quantize.calibration_images],
+            [graph, recipe.quantize.calibration_images, _describe(self.target)],
             lambda to: self.trainer.calibrate(graph.file, to),
         )
         models = [calibrated]
         if recipe.quantize.steps:
             models.append(
                 self.stage(
-                    "qat.tflite", [graph, recipe.quantize], lambda to: self.trainer.qat(graph.file, to)
+                    "qat.tflite", [calibrated, recipe.quantize], lambda to: self.trainer.qat(graph.file, to)
                 )
             )
         best = max(models, key=_score)

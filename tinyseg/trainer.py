@@ -6,7 +6,7 @@ This is the part that needs the train extra. `stages.py` decides which stages ru
 from __future__ import annotations
 
 from dataclasses import replace
-from functools import cache, cached_property
+from functools import cache, cached_property, partial
 from pathlib import Path
 
 import numpy as np
@@ -15,7 +15,7 @@ from torch import nn
 from torch.utils.flop_counter import FlopCounterMode
 
 from tinyseg import evaluate
-from tinyseg.costs import layer_prices, plan, plan_runtime
+from tinyseg.costs import keeps_limits, layer_prices, plan, plan_runtime
 from tinyseg.data import Dataset, Split
 from tinyseg.data.scores import Scores, score_masks
 from tinyseg.errors import TinysegError
@@ -31,7 +31,7 @@ from tinyseg.nets.borrowed import Borrowed
 from tinyseg.progress import epoch_progress, show_note
 from tinyseg.quantize.choose import choose_calibration
 from tinyseg.quantize.module import GraphModule, weight_tensors
-from tinyseg.quantize.prepare import prepare
+from tinyseg.quantize.prepare import prepare_within
 from tinyseg.quantize.ranges import Ranges
 from tinyseg.quantize.sensitivity import Sensitivity, layer_sensitivity, require_classes_kept
 from tinyseg.recipe import Recipe
@@ -203,7 +203,9 @@ class Trainer:
         return to_inputs(examples.images[choose_calibration(examples.images, examples.masks, count)])
 
     def _prepare(self, source: Path) -> tuple[Graph, Ranges]:
-        return prepare(read_tflite(source), self._calibration_images)
+        return prepare_within(
+            read_tflite(source), self._calibration_images, partial(keeps_limits, target=self.target)
+        )
 
     def _fit(self, lesson: Lesson, task: Task, schedule: Schedule, file: Path) -> None:
         with epoch_progress(file.stem) as show:

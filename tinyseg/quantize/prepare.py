@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+
 import torch
 
 from tinyseg.graph import Graph
 from tinyseg.quantize.bias import correct_biases
 from tinyseg.quantize.calibrate import calibrate
 from tinyseg.quantize.equalize import equalize_channels
+from tinyseg.quantize.integers import to_int8
 from tinyseg.quantize.norms import equalize_groups
 from tinyseg.quantize.pooling import pool_means
 from tinyseg.quantize.ranges import Ranges, limits, range_groups, span
@@ -31,6 +34,15 @@ def prepare(graph: Graph, images: torch.Tensor, cuts: int = 2) -> tuple[Graph, R
         graph = cut
     graph, ranges = pool_means(graph, calibrate(graph, images), survey)
     return correct_biases(graph, ranges, images), ranges
+
+
+def prepare_within(graph: Graph, images: torch.Tensor, fits: Callable[[Graph], bool]) -> tuple[Graph, Ranges]:
+    """Cutting a layer in two costs a little, so a model that fits only without it is left whole."""
+    cut = prepare(graph, images)
+    if len(cut[0].nodes) == len(graph.nodes) or fits(to_int8(*cut)):
+        return cut
+    whole = prepare(graph, images, cuts=0)
+    return whole if fits(to_int8(*whole)) else cut
 
 
 def keep_learned(graph: Graph, learned: Ranges, images: torch.Tensor) -> Ranges:
