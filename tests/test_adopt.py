@@ -101,7 +101,7 @@ def test_qat_runs_when_calibration_loses_more_than_allowed(net, data, tmp_path, 
         ranges, stem = calibrate(graph, images), graph.nodes[1].output
         return graph, {**ranges, stem: span(0, 30 * ranges[stem].scales[0])}
 
-    monkeypatch.setattr("tinyseg.adopt_float.prepare", cramped)
+    monkeypatch.setattr("tinyseg.quantize.prepare.prepare", cramped)
     plain = convert(net, tmp_path, "[quantize]\nsteps = 0", data=data, pixels="imagenet", output="logits")
     trained = convert(
         net, tmp_path, "[quantize]\nsteps = 60\nlearning_rate = 0.01", data=data, pixels="imagenet"

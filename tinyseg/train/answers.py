@@ -1,4 +1,4 @@
-"""What a teacher says of each training image. It is asked once, so a student's steps cost it nothing."""
+"""What a teacher says of each training image. It is asked once, and not in each of a student's steps."""
 
 from __future__ import annotations
 

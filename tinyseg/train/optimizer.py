@@ -1,4 +1,4 @@
-"""AdamW, with Muon for a student's dense filters: it learns much more in the few steps that a CPU allows."""
+"""AdamW, with Muon for a student's dense filters: it learns more in the few steps that a CPU allows."""
 
 from __future__ import annotations
 
