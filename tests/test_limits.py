@@ -15,6 +15,7 @@ from benchmarks.fuzz.models import sound_graphs
 from benchmarks.random_graphs import random_graph
 from tinyseg import TinysegError, report_model
 from tinyseg.graph import Graph, Node, Quantization, constant
+from tinyseg.graph.check import check_int8
 from tinyseg.graph.limits import MOST_FILE_BYTES, MOST_LAYERS
 from tinyseg.graph.load import load_int8
 from tinyseg.graph.shapes import check_shapes
@@ -143,3 +144,14 @@ def test_a_slice_of_the_fuzzer_finds_nothing():
     assert done.returncode == 0, done.stderr
     rows = [line.split("|")[3:5] for line in done.stdout.splitlines()[2:]]
     assert len(rows) == 7 and all(int(accepted) and int(refused) for accepted, refused in rows)
+
+
+def test_the_image_is_no_setting_and_a_scalar_no_bias():
+    (resize,) = NET.graph(RESIZED).nodes
+    for graph, complaint in (
+        (Graph((replace(resize, inputs=(X, X)),), X, RESIZED), "must be constants"),
+        (with_tensor(SPREAD, 3, data=np.array(5, np.int32)), "is damaged"),
+    ):
+        with pytest.raises(TinysegError, match=complaint):
+            check_shapes(graph, "model")
+            check_int8(graph)

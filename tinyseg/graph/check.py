@@ -55,7 +55,8 @@ def _faults(node: Node, graph: Graph) -> Iterator[str]:
         yield "is not a supported operator"
     position = OPERATORS[node.op].data_input
     data = node.inputs if position is None else node.inputs[position : position + 1]
-    if not data or any(tensor.data is None for tensor in node.inputs if tensor not in data):
+    others = () if position is None else node.inputs[:position] + node.inputs[position + 1 :]
+    if not data or any(tensor.data is None for tensor in others):
         yield "computes its weights, shape or axes at run time, and they must be constants"
     for tensor in data if node.op == "ARG_MAX" else (*data, *node.outputs):
         if tensor.dtype != "int8" or not _has_one_range(tensor):

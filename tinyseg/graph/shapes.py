@@ -99,7 +99,7 @@ def _transposed(node: Node, size: Tensor, filters: Tensor, x: Tensor, bias: Tens
     _slide(node, shape, [height, width], count)
     _require((shape[0], shape[3], depth) == (batch, count, channels))
     _require(max(strides(node)) <= MOST_TRANSPOSED_STRIDE)
-    _check_bias(node, count)
+    _require(not bias or bias.shape == (count,))
     return shape
 
 
