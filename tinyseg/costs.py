@@ -56,6 +56,11 @@ def plan_runtime(graph: Graph, table: PixelTable | None, target: Target, runtime
     return make_budget(graph, table, board, runtime, replace(target.options, most_instructions=most))
 
 
+def plan_to_ship(graph: Graph, target: Target) -> Budget:
+    """That plan for a graph that we quantised, on the runtime whose time counts."""
+    return plan_runtime(graph, pixel_table(graph.input, None), target, target.runtimes[0])
+
+
 def _board_for(graph: Graph, target: Target, runtime: Runtime) -> Board:
     is_others = runtime == "tflm" and target.package not in (None, "cmake")
     return leaving_spare(target.board, graph) if is_others else target.board
@@ -72,7 +77,7 @@ def fits_memory(budget: Budget, target: Target) -> bool:
 
 def keeps_limits(graph: Graph, target: Target) -> bool:
     """On memory and on time, as it would ship."""
-    budget = plan_runtime(graph, pixel_table(graph.input, None), target, target.runtimes[0])
+    budget = plan_to_ship(graph, target)
     estimate, most = budget.footprint.instructions_estimate or 0, budget.options.most_instructions
     return (most is None or estimate <= most) and fits_memory(budget, target)
 

@@ -15,7 +15,7 @@ from torch import nn
 from torch.utils.flop_counter import FlopCounterMode
 
 from tinyseg import evaluate
-from tinyseg.costs import keeps_limits, layer_prices, plan, plan_runtime
+from tinyseg.costs import keeps_limits, layer_prices, plan, plan_to_ship
 from tinyseg.data import Dataset, Split
 from tinyseg.data.scores import Scores, score_masks
 from tinyseg.errors import TinysegError
@@ -24,7 +24,6 @@ from tinyseg.fitting import float_graph, rough_int8
 from tinyseg.goal import Target
 from tinyseg.graph import Graph
 from tinyseg.graph.ops import count_macs
-from tinyseg.graph.pixels import pixel_table
 from tinyseg.graph.tflite import read_tflite, serialize_tflite
 from tinyseg.nets import make_network
 from tinyseg.nets.borrowed import Borrowed
@@ -59,6 +58,7 @@ class Trainer:
         self.size = design.height, design.width
         self.teacher_size = design.teacher_size(recipe.teacher)
         self._split, self._prepared = cache(self._load), cache(self._prepare)
+        self._unlabelled = cache(self._load_unlabelled)
         counts = f"{len(dataset.pairs('train'))} training and {len(dataset.pairs('val'))} validation images"
         extra = f", {len(dataset.unlabelled)} unlabelled" if dataset.unlabelled else ""
         device, processes = accelerator().device.type, accelerator().num_processes
@@ -159,10 +159,7 @@ class Trainer:
     def _answers(self, teacher: Path) -> Answers:
         if not (file := teacher.with_name("answers.npy")).exists():
             size = self.teacher_size
-            images = (
-                self._split("train", size).images,
-                self.dataset.load_unlabelled(*size, self.design.channels),
-            )
+            images = self._split("train", size).images, self._unlabelled(size)
             with torch.random.fork_rng([]):  # A resumed run skips this, and must draw the same numbers.
                 net = frozen(load_weights(self._new_teacher(), teacher))
             ask_teacher(net, images, self.recipe.augment.flip != "none", file)
@@ -171,10 +168,13 @@ class Trainer:
     def _load(self, name: str, size: tuple[int, int], small_masks: bool = True) -> Split:
         return self.dataset.load(name, *size, self.design.channels, small_masks)
 
+    def _load_unlabelled(self, size: tuple[int, int]) -> np.ndarray:
+        return self.dataset.load_unlabelled(*size, self.design.channels)
+
     def _task(self, answers: tuple[np.ndarray, ...] = (), size: tuple[int, int] | None = None) -> Task:
         """Only a teacher's answers make unlabelled images of use."""
         size, training = size or self.size, self.recipe.training
-        unlabelled = self.dataset.load_unlabelled(*size, self.design.channels) if answers else None
+        unlabelled = self._unlabelled(size) if answers else None
         batch_size = training.batch_size or usual_batch_size(*size)
         batches = Batches(
             self._split("train", size), unlabelled, batch_size, self.recipe.augment, training.seed, answers
@@ -227,7 +227,7 @@ class Trainer:
         return self._planned(graph, scores, file)
 
     def _planned(self, graph: Graph, scores: Scores, file: Path) -> Stage:
-        budget = plan_runtime(graph, pixel_table(graph.input, None), self.target, self.target.runtimes[0])
+        budget = plan_to_ship(graph, self.target)
         estimate = budget.footprint.instructions_estimate
         return replace(
             _describe(graph, scores, file), ram_bytes=budget.ram_bytes, instructions_estimate=estimate
